@@ -1,0 +1,3 @@
+from bisector.cli.main import main
+
+main(prog_name="bisect-kernel")

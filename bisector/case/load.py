@@ -1,0 +1,110 @@
+"""Finds a case, lays the flags over it, and explains what is wrong with it."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from bisector.case.schema import FORMAT, WORKTREE, Case, inside_the_copy, is_url, split_file
+from bisector.errors import Mistake
+from bisector.folders import bundled_cases, read_limited
+
+MOST_CASE_BYTES = 1 << 20
+_SINGULAR_FLAGS = {"files", "paths", "inputs", "skip_exit_codes", "ignore_hazards"}
+
+
+def flag_for(key: str) -> str:
+    return "--" + (key[:-1] if key in _SINGULAR_FLAGS else key).replace("_", "-")
+
+
+def find_case(name: str) -> Path:
+    path = Path(name)
+    for file in (path / "case.toml", bundled_cases().get(name), path):
+        if file and file.is_file():
+            return file.absolute()
+    raise Mistake(
+        f"no case {name!r}. Give a case.toml, its folder, or one of: {', '.join(bundled_cases())}."
+    )
+
+
+def load_case(name: str | None = None, flags: Mapping[str, Any] | None = None) -> Case:
+    """Paths come out absolute: a case's are relative to its folder, a flag's to the current one."""
+    flags = dict(flags or {})
+    file = None if name is None else find_case(name)
+    keys = {} if file is None else {"name": file.parent.name} | _read(file)
+
+    def origin(key: str) -> str:
+        if key in flags or file is None:
+            return flag_for(key)
+        return f"{file}: `{key}`"
+
+    try:
+        case = Case.model_validate(keys | flags)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        key = str(first["loc"][0])
+        raise Mistake(f"{origin(key)} {_explain(key, first)}") from None
+
+    located = {}
+    for key in ("files", "inputs", "apply", "fix", "revert"):
+        folder = Path.cwd() if key in flags or file is None else file.parent
+        value = getattr(case, key)
+        try:
+            if isinstance(value, list):
+                located[key] = [_locate(key, entry, folder) for entry in value]
+            elif value:
+                located[key] = _locate(key, value, folder)  # type: ignore[assignment]
+        except ValueError as error:
+            raise Mistake(f"{origin(key)}: {error}. Correct the path.") from None
+    return case.model_copy(update=located)
+
+
+def checked_keys(flags: Mapping[str, Any]) -> dict[str, Any]:
+    case = load_case(None, {"run": "true", **flags})
+    return {key: getattr(case, key) for key in flags}
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        keys = tomllib.loads(read_limited(file, MOST_CASE_BYTES).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Mistake(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Mistake(
+            f"{file} is not valid TOML: {error}. Put text in straight quotes, and in 'single' "
+            "ones if it holds backslashes."
+        ) from None
+    if isinstance(keys.get("format"), int) and keys["format"] > FORMAT:
+        raise Mistake(
+            f"{file}: `format` is {keys['format']}, and this version reads up to {FORMAT}. "
+            "Upgrade bisect-kernel."
+        )
+    return keys
+
+
+def _explain(key: str, problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key.lower().replace("-", "_"), Case.model_fields, 1)
+        remedy = f"Did you mean `{close[0]}`?" if close else "Remove it; see docs/cases.md."
+        return f"is not a case key. {remedy}"
+    wanted = f"Give {Case.model_fields[key].description}."
+    if problem["type"] == "missing":
+        return f"is missing. {wanted}"
+    if problem["type"] == "value_error":
+        return f"{problem['ctx']['error']}. {wanted}"
+    return f"cannot be {problem['input']!r:.80}. {wanted}"
+
+
+def _locate(key: str, entry: str, folder: Path) -> str:
+    source, destination = split_file(entry) if key == "files" else (entry, "")
+    path = folder / Path(source).expanduser()
+    if key in ("apply", "fix", "revert"):
+        return str(path) if entry != WORKTREE and path.is_file() else entry
+    if not is_url(source) and not path.exists():
+        raise ValueError(f"{path} does not exist")
+    if key == "inputs":
+        return str(path)
+    return f"{source if is_url(source) else path}:{inside_the_copy(destination)}"

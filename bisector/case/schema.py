@@ -1,0 +1,125 @@
+"""The keys of `case.toml`. Each description doubles as the remedy in an error message."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+FORMAT = 1
+WORKTREE = "WORKTREE"
+"""In place of a patch: the user's uncommitted edits."""
+
+Tool = Literal["racecheck", "memcheck", "initcheck", "synccheck"]
+
+
+def _regex(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression ({error})") from None
+    return pattern
+
+
+def inside_the_copy(path: str) -> str:
+    pure = PurePosixPath(path)
+    if pure.is_absolute() or ".." in pure.parts or ".git" in pure.parts:
+        raise ValueError(f"{path!r} leaves the private copy")
+    return str(pure)
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    units = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+    part = r"(\d+(?:\.\d+)?) ?(min|[smhd]|$) ?"
+    if not re.fullmatch(f"(?:{part})+", value):
+        raise ValueError(f"{value!r} is not a duration")
+    return sum(float(number) * units[unit] for number, unit in re.findall(part, value))
+
+
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text.strip()
+
+
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Command = Annotated[Text, AfterValidator(_command)]
+Regex = Annotated[Text, AfterValidator(_regex)]
+Inside = Annotated[Text, AfterValidator(inside_the_copy)]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e9)]
+Count = Annotated[int, Field(ge=1)]
+
+_DURATION = 'a duration, such as 90 or "30m"'
+_PATCH = "a patch file or a revision"
+_REVISION = 'a revision in quotes, such as "v4.3.5"'
+_REGEX = "a regular expression"
+_SWITCH = "true or false"
+
+
+class Case(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    format: Literal[1] = Field(1, description="1")
+    name: str = Field("", description="a short name")
+    summary: str = Field("", description="a line of text")
+    needs: str = Field("", description="a line of text")
+    standalone: bool = Field(False, description=_SWITCH)
+
+    run: Command = Field(description='a shell command, such as "./fixture"')
+    build: Command | None = Field(None, description="a shell command")
+    files: list[Text] = Field([], description='a list such as ["fixture.cu", "URL:name.cu"]')
+    apply: list[Text] = Field([], description="a list of patch files or revisions")
+    paths: list[Inside] = Field(
+        [], description='a list of paths in the repository, such as ["src"]'
+    )
+    depfile: Inside | None = Field(None, description="a path in the copy")
+    inputs: list[Text] = Field([], description="a list of outside files or folders")
+    env: list[Text] = Field([], description="a list of environment variables' names")
+    incremental: bool = Field(False, description=_SWITCH)
+    build_timeout: Seconds = Field(4 * 3600, description=_DURATION)
+
+    gpu: Annotated[str, Field(pattern=r"^(?i:sm_?)\d{2,3}[af]?\+?$")] | None = Field(
+        None, description='an architecture, such as "sm_90", or "sm_80+" for that or newer'
+    )
+    multi_gpu: bool = Field(False, description=_SWITCH)
+    sanitizer: Tool | None = Field(None, description="racecheck, memcheck, initcheck or synccheck")
+    also: list[Literal["plain"] | Tool] = Field([], description='a list of "plain" and tools')
+    timeout: Seconds = Field(600, description=_DURATION)
+    on_timeout: Literal["fail", "skip"] = Field("fail", description='"fail" or "skip"')
+
+    match: Regex | None = Field(None, description=_REGEX)
+    require: Regex | None = Field(None, description=_REGEX)
+    fail_pattern: Regex | None = Field(None, description=_REGEX)
+    count_pattern: Regex | None = Field(None, description=f"{_REGEX} whose last group is a count")
+    skip_exit_codes: list[Annotated[int, Field(ge=1, le=255)]] = Field(
+        [], description="a list of exit codes, such as [2]"
+    )
+    ignore_hazards: list[Regex] = Field([], description="a list of regular expressions")
+
+    rev: Text | None = Field(None, description=_REVISION)
+    good: Text | None = Field(None, description=_REVISION)
+    bad: Text | None = Field(None, description=_REVISION)
+    skip: list[Text] = Field([], description='a list of revisions or ranges, such as ["a..b"]')
+    first_parent: bool = Field(False, description=_SWITCH)
+    fix: Text | None = Field(None, description=_PATCH)
+    revert: Text | None = Field(None, description=_PATCH)
+
+    confidence: float = Field(0.99, ge=0.5, le=0.99999, description="a number from 0.5 to 0.99999")
+    max_runs: Count = Field(5000, description="a whole number, at least 1")
+    budget: Seconds | None = Field(None, description=_DURATION)
+    jobs: Annotated[int, Field(ge=1, le=256)] | None = Field(None, description="from 1 to 256")
+
+
+def is_url(text: str) -> bool:
+    return text.startswith(("https://", "http://"))
+
+
+def split_file(entry: str) -> tuple[str, str]:
+    """`SRC[:DEST]`. In a URL, only a colon after the host separates."""
+    start = entry.find("/", len("https://")) if is_url(entry) else 0
+    colon = entry.rfind(":", max(start, 0)) if start >= 0 else -1
+    source, destination = (entry, "") if colon < 0 else (entry[:colon], entry[colon + 1 :])
+    name = PurePosixPath(re.split(r"[?#]", source)[0] if is_url(source) else source).name
+    return source, destination + name if destination[-1:] in ("", "/") else destination

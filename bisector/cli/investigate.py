@@ -1,0 +1,171 @@
+"""The commands that build and run."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bisector.cli import options
+from bisector.cli.options import given
+from bisector.cli.output import ProgressPrinter, clear_status, finish, print_json, print_markdown
+
+_save_patch = click.option(
+    "--save-patch", type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    help="Write the narrowed patch to this file.",
+)  # fmt: skip
+
+
+def _save(patch: str, file: Path | None) -> None:
+    if file and patch:
+        file.write_bytes(patch.encode(errors="surrogateescape"))
+
+
+@click.command(epilog="Example: bisect-kernel demo")
+@options.output
+def demo(as_json: bool, templates: Path | None) -> None:
+    """Find a real race and prove its fix; needs no GPU."""
+    from bisector import api
+    from bisector.demo import run_demo
+
+    search, validation = run_demo(ProgressPrinter())
+    if as_json:
+        finish([search, validation], as_json, templates)
+    print_markdown("\n".join(api.render(r, templates=templates) for r in (search, validation)))
+    sys.exit(0 if search.succeeded and validation.succeeded else 1)
+
+
+@click.command(epilog="Example: bisect-kernel check fp8-scale-wave --tags 'v4.*' --runs 3")
+@click.option("--rev", "revs", multiple=True, metavar="REV", help="Default: HEAD. Repeatable.")
+@click.option(
+    "--tags", multiple=True, metavar="GLOB", help="Also every tag that matches. Repeatable."
+)
+@click.option(
+    "--compare",
+    multiple=True,
+    metavar="GLOB|REV",
+    help="Compare the source of these, and build nothing. Repeatable.",
+)
+@click.option(
+    "--fix", metavar="PATCH|REV", help="With --compare: compare the files that this touches."
+)
+@click.option("--runs", type=int, metavar="N", help="Runs at each revision. Default: 10.")
+@options.also
+@options.case
+@options.output
+def check(as_json: bool, templates: Path | None, **rest: Any) -> None:
+    """Does it fail here? Which releases are affected?"""
+    from bisector import api
+
+    finish([api.check(**given(rest), progress=ProgressPrinter())], as_json, templates)
+
+
+@click.command(epilog="Example: bisect-kernel start --good v1.0 --build make --run ./fixture")
+@click.option(
+    "--good", metavar="REV", help="Where it passes; if newer than --bad, finds the fix. Optional."
+)
+@click.option("--bad", metavar="REV", help="Where it fails. Default: HEAD.")
+@options.switch("first-parent", "Do not look inside merged branches.")
+@options.switch("incremental", "Reuse build folders from commit to commit.")
+@click.option("--narrow", is_flag=True, help="Go on to find the commit's hunks.")
+@_save_patch
+@options.case
+@options.output
+def start(
+    narrow: bool, save_patch: Path | None, as_json: bool, templates: Path | None, **rest: Any
+) -> None:
+    """Which commit did it?"""
+    from bisector import api
+
+    if save_patch and not narrow:
+        raise click.UsageError("--save-patch needs --narrow.")
+    progress = ProgressPrinter()
+    results = [api.bisect(**given(rest), progress=progress)]
+    if narrow and results[0].verdict in ("regression", "since-first-build"):
+        if results[0].data["parents"]:
+            progress(f"{results[0].headline}; narrowing it", False)
+            rest |= {"rebuild": False, "incremental": None}
+            results.append(api.narrow(**given(rest), commit=results[0], progress=progress))
+            _save(results[1].data["patch"], save_patch)
+        else:
+            progress("That is the first commit, so there is no parent to narrow against.", False)
+    finish(results, as_json, templates)
+
+
+@click.command(
+    epilog="Example: bisect-kernel narrow case.toml --commit 8cd5bef43 --save-patch bug.patch"
+)
+@click.option("--commit", required=True, metavar="REV", help="The commit to take apart.")
+@_save_patch
+@options.case
+@options.output
+def narrow(save_patch: Path | None, as_json: bool, templates: Path | None, **rest: Any) -> None:
+    """Which hunks of that commit?"""
+    from bisector import api
+
+    result = api.narrow(**given(rest), progress=ProgressPrinter())
+    _save(result.data["patch"], save_patch)
+    finish([result], as_json, templates)
+
+
+@click.command(
+    epilog="Example: bisect-kernel validate --fix fix.patch --build make --run ./fixture"
+)
+@click.option("--rev", metavar="REV", help="The commit to patch. Default: HEAD.")
+@click.option(
+    "--fix", metavar="PATCH|REV", help="A patch, commit or range. Default: your uncommitted edits."
+)
+@click.option(
+    "--revert", metavar="PATCH", help="Applied on top of the fix. Default: the fix reversed."
+)
+@click.option("--each-hunk", is_flag=True, help="Also tell which hunks of the fix are needed.")
+@options.also
+@options.case
+@options.output
+def validate(as_json: bool, templates: Path | None, **rest: Any) -> None:
+    """Does the fix fix it?"""
+    from bisector import api
+
+    finish([api.validate(**given(rest), progress=ProgressPrinter())], as_json, templates)
+
+
+@click.command(epilog="Example: bisect-kernel resume --budget 2h")
+@options.one_id
+@click.option("--repo", metavar="DIR", help="Where the repository is now, if it has moved.")
+@options.limits
+@options.output
+def resume(as_json: bool, templates: Path | None, **rest: Any) -> None:
+    """Go on with an investigation, the latest by default."""
+    from bisector import api
+
+    finish([api.resume(**given(rest), progress=ProgressPrinter())], as_json, templates)
+
+
+@click.command(
+    epilog="Example: git bisect run bisect-kernel predicate --build make --run ./fixture"
+)
+@click.option(
+    "--runs", type=int, metavar="N", help="Default: as many as the failure rate so far needs."
+)
+@options.case
+@options.as_json
+def predicate(runs: int | None, as_json: bool, **rest: Any) -> None:
+    """Judge HEAD for `git bisect run`.
+
+    Exits with 0 for good, 1 for bad, 125 for skip, and 128, which stops git, for a mistake.
+    """
+    from bisector import api
+    from bisector.errors import Mistake
+    from bisector.lab.git import Repository
+
+    head = Repository(Path(rest["repo"] or ".")).find("BISECT_HEAD") or "HEAD"
+    result = api.check(**given(rest), revs=[head], runs=runs, also=[], progress=ProgressPrinter())
+    (row,) = result.data["revisions"]
+    if result.verdict == "inconclusive" or row["machine_fault"]:
+        raise Mistake(f"{row['reason'] or result.headline}. Mend that, and run git bisect again.")
+    clear_status()
+    print_json(result.data) if as_json else click.echo(result.headline)
+    sys.exit({"pass": 0, "fail": 1}.get(result.verdict, 125))
+
+
+COMMANDS = [demo, check, start, narrow, validate, resume, predicate]

@@ -1,0 +1,117 @@
+"""Options that several commands share. Most are case keys, which the case's schema checks."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+TOOLS = ["racecheck", "memcheck", "initcheck", "synccheck"]
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _complete_case(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
+    from bisector.folders import bundled_cases
+
+    names = [name for name in bundled_cases() if name.startswith(start)]
+    return names or [CompletionItem(start, type="file")]
+
+
+def complete_id(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
+    from bisector.evidence.store import Store
+
+    with closing(Store()) as store:
+        return [name for name in store.ids() if name.startswith(start)]
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the options that were left out, so that the case's keys stand."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def _list(flag: str, key: str, metavar: str, text: str, **more: Any) -> Decorator:
+    return click.option(
+        flag, key, multiple=True, metavar=metavar, help=f"{text} Repeatable.", **more
+    )
+
+
+def switch(name: str, text: str) -> Decorator:
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+
+
+repo = click.option(
+    "--repo", metavar="DIR", help="The repository; only read. Default: the current one."
+)
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object, not Markdown."
+)
+templates = click.option(
+    "--templates", type=click.Path(path_type=Path, exists=True, file_okay=False),
+    help="A folder of templates that override the built-in ones.",
+)  # fmt: skip
+output = _together(as_json, templates)
+ids = click.argument("ids", metavar="[ID]...", nargs=-1, shell_complete=complete_id)
+one_id = click.argument("id", required=False, shell_complete=complete_id)
+also = _list(
+    "--also",
+    "also",
+    "MODE",
+    "Also run `plain`, or under another sanitizer tool.",
+    type=click.Choice(["plain", *TOOLS]),
+)
+
+limits = _together(
+    click.option(
+        "--max-runs", type=int, metavar="N", help="Stop, resumably, after N runs. Default: 5000."
+    ),
+    click.option("--budget", metavar="TIME", help="Stop, resumably, after this long, such as 30m."),
+    click.option(
+        "--jobs", type=int, metavar="N", help="Builds at once. Default: from cores and memory."
+    ),
+)
+
+case = _together(
+    click.argument("case", required=False, shell_complete=_complete_case),
+    repo,
+    click.option("--build", metavar="CMD", help="Shell command that builds, in a private copy."),
+    click.option("--run", metavar="CMD", help="Shell command that runs the fixture there."),
+    _list("--file", "files", "SRC[:DEST]", "A file, folder or https URL for every copy."),
+    _list("--apply", "apply", "PATCH", "A prerequisite for every copy."),
+    _list("--path", "paths", "PATH", "Copy only this path of each commit."),
+    click.option(
+        "--depfile", metavar="PATH", help="A Make-style dependency file that the build writes."
+    ),
+    _list("--input", "inputs", "PATH", "An outside file or folder that the build reads."),
+    _list("--env", "env", "NAME", "A variable that steers the build."),
+    click.option("--gpu", metavar="sm_NN", help="Refuse any other GPU; sm_80+ allows newer ones."),
+    switch("multi-gpu", "Give each run all the GPUs."),
+    click.option("--sanitizer", type=click.Choice(TOOLS), help="Run under Compute Sanitizer."),
+    _list("--ignore-hazard", "ignore_hazards", "REGEX", "A known hazard."),
+    click.option(
+        "--match", metavar="REGEX", help="Only a failure whose output matches is the bug."
+    ),
+    click.option("--require", metavar="REGEX", help="A pass must print this."),
+    click.option("--fail-pattern", metavar="REGEX", help="Output that means failure."),
+    click.option("--count-pattern", metavar="REGEX", help="Its last group counts wrong values."),
+    _list("--skip-exit-code", "skip_exit_codes", "N", "Means could not test.", type=int),
+    click.option("--timeout", metavar="SECONDS", help="Per run. Default: 600."),
+    click.option("--on-timeout", type=click.Choice(["fail", "skip"]), help="Default: fail."),
+    click.option("--build-timeout", metavar="TIME", help="Per build. Default: 4h."),
+    _list("--skip", "skip", "REV", "A commit or range A..B that a search never tests."),
+    click.option("--confidence", type=float, metavar="P", help="Default: 0.99."),
+    limits,
+    click.option("--rebuild", is_flag=True, help="Trust no cached build."),
+)

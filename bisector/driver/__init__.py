@@ -1,0 +1,1 @@
+"""One driver serves every strategy. It owns budgets, parallelism, retries and progress."""

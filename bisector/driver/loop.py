@@ -1,0 +1,151 @@
+"""Asks a strategy what it wants, has the lab do it, stores the result and tells the strategy."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+from bisector.driver.progress import Progress, duration
+from bisector.errors import Cancelled, MachineFault, Mistake
+from bisector.lab.lab import Lab
+from bisector.strategy.protocol import Load, Plan, Strategy, Verdict
+from bisector.trial import Abandoned, Build, Event, Run, Trial
+
+TRIES = 3
+_PAUSE_SECONDS = 0.5
+_TICK_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    runs: int
+    seconds: float | None = None
+    stop_on_fault: bool = True
+    """Without it a machine's fault becomes an untestable run, as `check` must report every row."""
+
+
+@dataclass
+class _Task:
+    work: str | Trial
+    """A subject to build, or a trial to run."""
+    again: bool = False
+    """A build that the strategy was already told of, by an earlier invocation."""
+    cancel: threading.Event = field(default_factory=threading.Event)
+    started: float = field(default_factory=time.monotonic)
+
+
+class Driver:
+    def __init__(
+        self,
+        strategy: Strategy,
+        lab: Lab,
+        store: Callable[[Event], None],
+        limits: Limits,
+        progress: Progress,
+    ) -> None:
+        self._strategy, self._lab, self._store = strategy, lab, store
+        self._limits, self._progress = limits, progress
+        self._tasks: dict[Future[Build | Run], _Task] = {}
+        self._runs = 0
+
+    def drive(self) -> Verdict:
+        site = self._lab.site
+        # Cancelled builds take a moment to die, and must not hold up their successors.
+        with ThreadPoolExecutor(2 * site.jobs + site.lanes) as pool:
+            try:
+                return self._loop(pool)
+            finally:
+                self._wind_down()
+
+    def _loop(self, pool: ThreadPoolExecutor) -> Verdict:
+        limits, started = self._limits, time.monotonic()
+        while True:
+            load = self._load()
+            step = self._strategy.ask(load)
+            if isinstance(step, Verdict):
+                return step
+            if self._runs >= limits.runs:
+                return self._strategy.give_up(f"the limit of {limits.runs:,} runs was reached")
+            if limits.seconds and time.monotonic() - started >= limits.seconds:
+                return self._strategy.give_up(f"the budget of {duration(limits.seconds)} ran out")
+            self._progress.waiting(lambda: self._strategy.outlook(self._load()))
+            self._follow(step, load, pool)
+            if not self._tasks:
+                return self._strategy.give_up("nothing is left that could be tested")
+            done, _ = wait(self._tasks, _TICK_SECONDS, FIRST_COMPLETED)
+            for future in done:
+                self._collect(future)
+
+    def _load(self) -> Load:
+        wanted = [t.work for t in self._tasks.values() if not t.cancel.is_set() and not t.again]
+        return Load(
+            self._lab.site.jobs,
+            self._lab.site.lanes,
+            tuple(work for work in wanted if isinstance(work, str)),
+            tuple(work for work in wanted if isinstance(work, Trial)),
+        )
+
+    def _follow(self, plan: Plan, load: Load, pool: ThreadPoolExecutor) -> None:
+        def start(task: _Task) -> None:
+            self._tasks[pool.submit(self._attempt, task)] = task
+
+        for task in self._tasks.values():
+            if task.work in load.building and task.work not in plan.builds:
+                task.cancel.set()
+        new = [subject for subject in plan.builds if subject not in load.building]
+        for subject in new[: load.jobs - len(self._load().building)]:
+            self._progress.building(subject)
+            start(_Task(subject))
+        room = min(load.free_lanes, self._limits.runs - self._runs - len(load.running))
+        for trial in plan.runs[:room]:
+            if self._lab.is_ready(trial.subject):
+                start(_Task(trial))
+            elif not any(task.again for task in self._tasks.values()):
+                start(_Task(trial.subject, again=True))
+
+    def _attempt(self, task: _Task) -> Build | Run:
+        """A machine's fault is no fact about a commit: try again, then stop."""
+        for attempt in range(1, TRIES + 1):
+            try:
+                if isinstance(task.work, str):
+                    return self._lab.build(task.work, task.cancel)
+                run = self._lab.run(task.work, task.cancel)
+                if run.reading.obstacle != "machine" or not self._limits.stop_on_fault:
+                    return run
+                fault = f"{run.reading.reason}. The log is {run.log}"
+            except (MachineFault, OSError) as error:
+                fault = str(error)
+            if attempt < TRIES and task.cancel.wait(_PAUSE_SECONDS * attempt):
+                raise Cancelled
+        raise MachineFault(f"the machine failed {TRIES} times: {fault}")
+
+    def _collect(self, future: Future[Build | Run]) -> None:
+        task = self._tasks.pop(future)
+        try:
+            event: Event = future.result()
+        except Cancelled:
+            if isinstance(task.work, Trial):
+                return
+            event = Abandoned(task.work, time.monotonic() - task.started)
+        if task.again and isinstance(event, Build):
+            if event.error:
+                raise Mistake(
+                    f"what built before no longer does: {event.error.signature}. Restore the "
+                    "toolchain, or start afresh."
+                )
+            if not event.fresh:
+                return
+        self._store(event)
+        self._progress.ended(event)
+        self._runs += isinstance(event, Run)
+        if not isinstance(event, Abandoned):
+            self._strategy.tell(event)
+
+    def _wind_down(self) -> None:
+        """Stop everything, and keep whatever had already finished."""
+        for task in self._tasks.values():
+            task.cancel.set()
+        for future in list(self._tasks):
+            if isinstance(future.exception(), Cancelled | None):
+                self._collect(future)

@@ -1,0 +1,61 @@
+"""Tells the person who waits what is going on."""
+
+import re
+import time
+from collections.abc import Callable
+
+from bisector.reading.text import shorten
+from bisector.strategy.protocol import Outlook
+from bisector.trial import Abandoned, Build, Event
+
+Listener = Callable[[str, bool], None]
+"""Takes a line, and whether it is a status that the next line may replace."""
+
+_STATUS_SECONDS = 0.5
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.2g} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def label(subject: str) -> str:
+    return shorten(re.sub(r"^([0-9a-f]{10})[0-9a-f]{30,}", r"\1", subject), 50)
+
+
+class Progress:
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._next_status = 0.0
+        self._counts: dict[tuple[str, str | None], list[int]] = {}
+        self._last_run = ""
+
+    def building(self, subject: str) -> None:
+        self._listener(f"{label(subject)}: building", False)
+
+    def ended(self, event: Event) -> None:
+        name = label(event.subject)
+        if isinstance(event, Abandoned):
+            self._listener(f"{name}: build cancelled", False)
+        elif isinstance(event, Build):
+            built = f"built in {duration(event.seconds)}" if event.fresh else "ready, with no build"
+            result = f"does not build: {event.error.signature}" if event.error else built
+            self._listener(f"{name}: {result}", False)
+        else:
+            counts = self._counts.setdefault((event.subject, event.mode), [0, 0])
+            counts[0] += event.reading.failed
+            counts[1] += 1
+            self._last_run = "; {} failed {} of {} runs".format(name, *counts)
+            if counts[1] == 1 or (event.reading.failed and counts[0] == 1):
+                details = "".join(
+                    f" ({text})" for text in (event.reading.reason, event.mode) if text
+                )
+                self._listener(f"{name}: run {counts[1]}: {event.reading.outcome}{details}", False)
+
+    def waiting(self, look: Callable[[], Outlook]) -> None:
+        if time.monotonic() >= self._next_status:
+            outlook = look()
+            left = f", about {duration(outlook.seconds_left)} to go" if outlook.seconds_left else ""
+            self._listener(outlook.text + left + self._last_run, True)
+            self._next_status = time.monotonic() + _STATUS_SECONDS

@@ -1,0 +1,17 @@
+"""The reasons for which we cannot go on. Outcomes and verdicts are values, never exceptions."""
+
+
+class Mistake(Exception):
+    """A mistake in the call, the case or the machine. The message ends with the remedy."""
+
+
+class MachineFault(Mistake):
+    """The machine failed, which says nothing about a commit. Worth a few more tries."""
+
+
+class DoesNotApply(Mistake):
+    """A patch does not fit the source that it was meant for."""
+
+
+class Cancelled(Exception):
+    """The driver no longer wants this build or run."""

@@ -1,0 +1,1 @@
+"""Evidence is the only truth: verdicts, reports and resuming all derive from it."""

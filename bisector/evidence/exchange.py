@@ -1,0 +1,96 @@
+"""Evidence as one file, for another machine or a maintainer: gzipped JSON, without the logs."""
+
+import base64
+import gzip
+import hashlib
+import json
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bisector.errors import Mistake
+from bisector.evidence.record import FORMAT, Investigation
+from bisector.evidence.store import Store, to_json
+
+MOST_EVIDENCE_BYTES = 512 << 20
+
+
+class Bundle(BaseModel):
+    format: int
+    investigations: list[Investigation]
+    files: dict[str, str]
+    """Fixtures and patches in base64, by SHA-256."""
+
+
+def _files_of(investigation: Investigation) -> set[str]:
+    spec = investigation.spec
+    return {f.sha256 for f in (*spec.fixtures, *spec.prerequisites, spec.fix, spec.revert) if f}
+
+
+def export_file(store: Store, ids: Sequence[str], file: Path) -> None:
+    investigations = [store.load(name) for name in ids]
+    needed = sorted(set().union(*map(_files_of, investigations)))
+    files = {sha256: base64.b64encode(store.file(sha256)).decode() for sha256 in needed}
+    bundle = Bundle(format=FORMAT, investigations=investigations, files=files)
+    file.write_bytes(gzip.compress(to_json(bundle).encode(), mtime=0))
+
+
+def read_file(file: Path) -> tuple[list[Investigation], list[bytes]]:
+    try:
+        with gzip.open(file) as stream:
+            text = stream.read(MOST_EVIDENCE_BYTES + 1)
+        if len(text) > MOST_EVIDENCE_BYTES:
+            raise Mistake(f"{file} unpacks to over {MOST_EVIDENCE_BYTES >> 20} MiB. Export less.")
+        data = json.loads(text)
+        if data["format"] > FORMAT:
+            raise Mistake(f"{file} has the newer format {data['format']}. Upgrade bisect-kernel.")
+        bundle = Bundle.model_validate(data)
+        contents = [base64.b64decode(content) for content in bundle.files.values()]
+        present = {hashlib.sha256(content).hexdigest() for content in contents}
+        for investigation in bundle.investigations:
+            if (
+                not re.fullmatch(r"[a-z]+-[0-9a-f]+", investigation.id)
+                or _files_of(investigation) - present
+            ):
+                raise ValueError
+    except (
+        gzip.BadGzipFile,
+        EOFError,
+        zlib.error,
+        ValueError,
+        KeyError,
+        TypeError,
+        RecursionError,
+    ):
+        raise Mistake(
+            f"{file} is damaged, or not from `bisect-kernel export`. Export it again."
+        ) from None
+    return bundle.investigations, contents
+
+
+def import_file(store: Store, file: Path) -> list[str]:
+    """An investigation that is already here is extended, and never loses a run."""
+    investigations, contents = read_file(file)
+    for content in contents:
+        store.keep(content)
+    for incoming in investigations:
+        with store.claim(incoming.id):
+            ours = store.load(incoming.id) if incoming.id in store.ids() else None
+            if ours is None or _continues(incoming, ours):
+                store.put(incoming)
+            elif not _continues(ours, incoming):
+                raise Mistake(
+                    f"{incoming.id} went on in two places, so neither holds the other's runs. "
+                    "Import it under another BISECT_KERNEL_HOME."
+                )
+    return [investigation.id for investigation in investigations]
+
+
+def _continues(later: Investigation, earlier: Investigation) -> bool:
+    return len(later.events) >= len(earlier.events) and all(
+        new == old or new.model_copy(update={"discarded": None}) == old
+        for new, old in zip(later.events, earlier.events, strict=False)
+    )

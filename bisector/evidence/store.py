@@ -1,0 +1,203 @@
+"""The evidence store: SQLite, with one durable commit per build and run."""
+
+import hashlib
+import json
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import BaseModel
+
+from bisector import folders
+from bisector.errors import Mistake
+from bisector.evidence.record import FORMAT, Investigation, Spec, Stored
+from bisector.lab import locks
+from bisector.lab.inputs import digest
+from bisector.trial import Event
+
+_TABLES = (
+    """investigations (
+        id TEXT PRIMARY KEY, created TEXT NOT NULL, spec TEXT NOT NULL, conditions TEXT NOT NULL,
+        verdict TEXT, status TEXT)""",
+    """events (
+        number INTEGER PRIMARY KEY, investigation TEXT NOT NULL, data TEXT NOT NULL,
+        failed_source TEXT, discarded TEXT)""",
+    "files (sha256 TEXT PRIMARY KEY, content BLOB NOT NULL)",
+)
+_INDEXES = ("investigation", "failed_source")
+
+
+def to_json(model: BaseModel) -> str:
+    """Through `json`, which unlike pydantic keeps the undecodable bytes of a path or a patch."""
+    return json.dumps(model.model_dump())
+
+
+class Store:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or folders.state()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._file = self.folder / "evidence.sqlite"
+        with self._guarded():
+            self._db = sqlite3.connect(self._file, timeout=60, isolation_level=None)
+            # Not WAL, which does not work on the network home folders of clusters.
+            self._db.execute("PRAGMA journal_mode = PERSIST")
+            self._db.execute("PRAGMA synchronous = FULL")
+        version = self._query("PRAGMA user_version")[0][0]
+        if version > FORMAT:
+            raise Mistake(f"{self._file} has the newer format {version}. Upgrade bisect-kernel.")
+        if version == 0:
+            with self._transaction() as db:
+                for table in _TABLES:
+                    db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+                for column in _INDEXES:
+                    db.execute(f"CREATE INDEX IF NOT EXISTS by_{column} ON events ({column})")
+                db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise Mistake(
+                f"cannot use the evidence in {self._file}: {error}. Free some space or mend the "
+                "folder, and `bisect-kernel resume`; or set BISECT_KERNEL_HOME to another."
+            ) from None
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._guarded(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        with self._guarded():
+            return self._db.execute(sql, values).fetchall()
+
+    def keep(self, content: bytes) -> str:
+        sha256 = hashlib.sha256(content).hexdigest()
+        self._query("INSERT OR IGNORE INTO files VALUES (?, ?)", sha256, content)
+        return sha256
+
+    def file(self, sha256: str) -> bytes:
+        return bytes(self._query("SELECT content FROM files WHERE sha256 = ?", sha256)[0][0])
+
+    def draft(self, spec: Spec) -> Investigation:
+        """A new investigation, not yet stored."""
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        return Investigation(id=f"{spec.kind}-{secrets.token_hex(4)}", created=created, spec=spec)
+
+    def put(self, investigation: Investigation) -> None:
+        """Store a whole investigation, in place of any with its ID."""
+        name, spec = investigation.id, investigation.spec
+        verdict = investigation.verdict and json.dumps(investigation.verdict)
+        with self._transaction() as db:
+            db.execute("DELETE FROM events WHERE investigation = ?", (name,))
+            db.execute(
+                "INSERT OR REPLACE INTO investigations VALUES (?, ?, ?, ?, ?, NULL)",
+                (name, investigation.created, to_json(spec), digest(spec.conditions), verdict),
+            )
+            for stored in investigation.events:
+                self._insert(name, stored)
+
+    def add(self, name: str, event: Event) -> None:
+        self._insert(name, Stored.model_validate({type(event).__name__.lower(): event}))
+
+    def _insert(self, name: str, stored: Stored) -> None:
+        failed_source = stored.run.source if stored.run and stored.run.reading.failed else None
+        # A failure in an extra mode counts against a fix only where that mode is asked for.
+        if failed_source and stored.run and stored.run.mode:
+            failed_source += stored.run.mode
+        self._query(
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?)",
+            *(name, to_json(stored), failed_source, stored.discarded),
+        )
+
+    def conclude(self, name: str, verdict: dict[str, Any] | None) -> None:
+        text = verdict and json.dumps(verdict)
+        self._query("UPDATE investigations SET verdict = ?, status = NULL WHERE id = ?", text, name)
+
+    def set_status(self, name: str, status: str) -> None:
+        self._query("UPDATE investigations SET status = ? WHERE id = ?", status, name)
+
+    def status(self, name: str) -> str:
+        return self._query("SELECT status FROM investigations WHERE id = ?", name)[0][0] or ""
+
+    def discard(self, name: str, positions: Iterable[int], why: str) -> None:
+        """`positions` index the investigation's events. Its verdict no longer stands."""
+        with self._transaction() as db:
+            rows = self._query("SELECT number FROM events WHERE investigation = ? ORDER BY 1", name)
+            updates = [(why, rows[position][0]) for position in positions]
+            db.executemany("UPDATE events SET discarded = ? WHERE number = ?", updates)
+            self.conclude(name, None)
+
+    def failures_elsewhere(self, investigation: Investigation, source: str) -> dict[str, int]:
+        """By other investigation: how often this source failed under the same conditions."""
+        spec = investigation.spec
+        rows = self._query(
+            """SELECT id, count(*) FROM events JOIN investigations ON id = investigation
+               WHERE failed_source IN (SELECT value FROM json_each(?))
+               AND discarded IS NULL AND id != ? AND conditions = ? GROUP BY id""",
+            json.dumps([source + mode for mode in ("", *spec.case.also)]),
+            investigation.id,
+            digest(spec.conditions),
+        )
+        return dict(rows)
+
+    def failing_rate(self, spec: Spec) -> tuple[int, int]:
+        """Failures and runs of the earlier failing one-commit checks under these conditions."""
+        rows = self._query(
+            """SELECT count(failed_source), count(json_extract(data, '$.run')) FROM events
+               JOIN investigations ON id = investigation WHERE conditions = ? AND discarded IS NULL
+               AND id LIKE 'check-%' AND json_array_length(spec, '$.commits') = 1
+               GROUP BY id HAVING count(failed_source)""",
+            digest(spec.conditions),
+        )
+        return sum(row[0] for row in rows), sum(row[1] for row in rows)
+
+    def ids(self) -> list[str]:
+        """Oldest first."""
+        return [row[0] for row in self._query("SELECT id FROM investigations ORDER BY rowid")]
+
+    def resolve(self, name: str | None) -> str:
+        """An ID, an unambiguous part of one, or None for the latest."""
+        ids = self.ids()
+        if not ids:
+            raise Mistake("there is no investigation yet. Begin one with check, start or validate.")
+        found = (
+            ids[-1:] if name is None else [name] if name in ids else [i for i in ids if name in i]
+        )
+        if len(found) != 1:
+            problem = "several investigations match" if found else "there is no investigation"
+            raise Mistake(f"{problem} {name!r}. `bisect-kernel status` lists them.")
+        return found[0]
+
+    def load(self, name: str) -> Investigation:
+        query = "SELECT created, spec, verdict FROM investigations WHERE id = ?"
+        created, spec, verdict = self._query(query, name)[0]
+        query = "SELECT data, discarded FROM events WHERE investigation = ? ORDER BY number"
+        events = [json.loads(data) | {"discarded": why} for data, why in self._query(query, name)]
+        return Investigation.model_validate(
+            {"id": name, "created": created, "spec": json.loads(spec), "events": events}
+            | {"verdict": verdict and json.loads(verdict)}
+        )
+
+    def logs(self, name: str) -> Path:
+        return self.folder / "logs" / name
+
+    def claim(self, name: str) -> IO[bytes]:
+        """Only one process at a time may change an investigation."""
+        if held := locks.try_lock(self.logs(name) / "running"):
+            return held
+        raise Mistake(f"{name} is running. Wait for it, or interrupt it first.")
+
+    def is_running(self, name: str) -> bool:
+        if held := locks.try_lock(self.logs(name) / "running", shared=True):
+            held.close()
+        return held is None

@@ -1,0 +1,125 @@
+"""Fingerprints what a command takes from outside the copy. A stale binary is a wrong verdict."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bisector import folders
+from bisector.case.schema import Case
+from bisector.lab import machine
+
+_STEERING = re.compile(
+    r"CUDA_(?:HOME|PATH|ROOT)|CUDA(?:CXX|HOSTCXX|ARCHS)|NVCC\w*|CC|CXX|LD|LDLIBS|CMAKE_\w+|CUTLASS_\w+"
+    r"|(?:C|CXX|CPP|CUDA|LD|RUST)FLAGS|CPATH|\w+_INCLUDE_PATH|LIBRARY_PATH|PKG_CONFIG_PATH"
+    r"|TORCH_CUDA_ARCH_LIST"
+)
+_SET_PER_COMMAND = {"PWD", "OLDPWD", "RANDOM", "_"}
+_COMPILERS = ("nvcc", "cc", "c++", "gcc", "g++", "clang", "clang++", "ld")
+_NAMES_AN_OUTPUT = re.compile(r".*>[|&]?|-o|-MF|--log-file|tee|touch|mkdir|rm|rmdir|flock")
+_OUTSIDE_PATH = re.compile(r"(?:^(?:-[A-Za-z]+|@)?|[=,:])(~?/[^=,:]*)")
+_CODE = re.compile(
+    r".*\.(?:[ch](?:c|h|pp|xx|u|uh)?|in[lc]|py|sh|cmake|mk|ptx|[ao]|so[.\d]*)|.*[Mm]akefile"
+)
+_HASHED_BYTES = 64 << 20
+_MOST_FILES = 50_000
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def is_code(path: Path) -> bool:
+    """Anything else that a command names may well be a log or a counter that it writes."""
+    return path.is_dir() or bool(_CODE.fullmatch(path.name)) or os.access(path, os.X_OK)
+
+
+def fingerprint(path: Path, *, everything: bool = False) -> str:
+    if path.is_dir():
+        files = itertools.islice(_files_below(path), _MOST_FILES)
+        chosen = (file for file in files if everything or _CODE.fullmatch(file.name))
+        return digest([(str(file.relative_to(path)), fingerprint(file)) for file in chosen])
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return "absent"
+    if (status := path.stat()).st_size > _HASHED_BYTES:
+        return digest(status.st_size, status.st_mtime_ns)
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def _files_below(top: Path) -> Iterator[Path]:
+    ours = {folders.cache(), folders.state()}
+    for folder, below, names in os.walk(top):
+        below[:] = sorted(
+            name for name in below if name[0] != "." and Path(folder, name) not in ours
+        )
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def _words(command: str) -> list[str]:
+    lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        return list(lexer)
+    except ValueError:
+        return command.split()
+
+
+def named_paths(command: str) -> Iterator[Path]:
+    """The outside files and folders that a command names, other than as its output."""
+    too_wide = {Path("/"), Path.home(), Path(tempfile.gettempdir())}
+    for before, word in itertools.pairwise(["", *_words(command)]):
+        if _NAMES_AN_OUTPUT.fullmatch(before):
+            continue
+        for name in _OUTSIDE_PATH.findall(os.path.expandvars(word)):
+            path = Path(os.path.normpath(name)).expanduser()
+            is_device = path.parts[1:2] in (("dev",), ("proc",), ("sys",))
+            if os.path.exists(path) and path not in too_wide and not is_device:  # noqa: PTH110
+                yield path
+        if " " in word and word != command:
+            yield from named_paths(word)
+
+
+def variables(command: str, declared: Sequence[str]) -> dict[str, str]:
+    names = {*declared, *re.findall(r"\$\{?(\w+)", command)} - _SET_PER_COMMAND
+    return {k: v for k, v in os.environ.items() if k in names or _STEERING.fullmatch(k)}
+
+
+def build_inputs(case: Case) -> dict[str, str]:
+    """Everything but the source that can change what the build makes."""
+    if case.build is None:
+        return {}
+    steering = variables(case.build, case.env)
+    words = [*_COMPILERS, *_words(case.build), *steering.values()]
+    programs = {found for word in words if "/" not in word and (found := shutil.which(word))}
+    named = {path for text in (case.build, *steering.values()) for path in named_paths(text)}
+    # A toolkit's root is gigabytes, and its compiler's version stands for it.
+    roots = {Path(value) for name, value in steering.items() if name.startswith("CUDA_")}
+    return {
+        **machine.compilers(),
+        **{f"${name}": digest(value) for name, value in steering.items()},
+        **{f"program {Path(program).name}": fingerprint(Path(program)) for program in programs},
+        **{str(path): fingerprint(path) for path in named - roots},
+        **declared_inputs(case),
+    }
+
+
+def declared_inputs(case: Case) -> dict[str, str]:
+    return {path: fingerprint(Path(path), everything=True) for path in case.inputs}
+
+
+def conditions(case: Case, build: dict[str, str]) -> dict[str, str]:
+    """The outside inputs that must not change within an investigation."""
+    fixed = {
+        name: value
+        for name, value in build.items()
+        if not name.startswith("program ") and (name[0] != "/" or is_code(Path(name)))
+    }
+    run = {str(path): fingerprint(path) for path in named_paths(case.run) if is_code(path)}
+    return fixed | run | declared_inputs(case)

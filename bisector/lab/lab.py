@@ -1,0 +1,93 @@
+"""Turns a strategy's subjects into orders for a site."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from bisector.case.schema import Case
+from bisector.errors import DoesNotApply
+from bisector.lab.builder import BuildOrder
+from bisector.lab.inputs import digest
+from bisector.lab.runner import RunOrder, calls_sanitizer
+from bisector.lab.site import Site
+from bisector.lab.source import Source
+from bisector.reading.build import signature
+from bisector.reading.run import Rules
+from bisector.strategy.search import INCREMENTAL
+from bisector.trial import Build, BuildError, Run, Trial
+
+
+def rules_of(case: Case) -> Rules:
+    return Rules(
+        case.match,
+        case.require,
+        case.fail_pattern,
+        case.count_pattern,
+        tuple(case.skip_exit_codes),
+        tuple(case.ignore_hazards),
+        hang_fails=case.on_timeout == "fail",
+    )
+
+
+def run_order(case: Case, key: str, mode: str | None = None) -> RunOrder:
+    tool = None if mode == "plain" or calls_sanitizer(case.run) else mode or case.sanitizer
+    # What fails in another mode is a finding of its own, whether or not it is the bug.
+    rules = replace(rules_of(case), match=None) if mode else rules_of(case)
+    return RunOrder(key, case.run, tool, case.timeout, rules, case.multi_gpu)
+
+
+class Lab:
+    def __init__(
+        self,
+        case: Case,
+        site: Site,
+        source_of: Callable[[str], Source],
+        logs: Path,
+        *,
+        rebuild: bool = False,
+    ) -> None:
+        self._case, self.site, self._source_of = case, site, source_of
+        self._logs, self._rebuild = logs, rebuild
+        self._ready: dict[str, BuildOrder] = {}
+        logs.mkdir(parents=True, exist_ok=True)
+        self._numbers = itertools.count(len(list(logs.glob("*.log"))) + 1)
+
+    def _order(self, subject: str, source: Source) -> BuildOrder:
+        case = self._case
+        recipe = digest(case.build, case.depfile, self.site.build_inputs)
+        slots: tuple[str, ...] = ()
+        if subject.endswith(INCREMENTAL):
+            count = 1 if self.site.jobs == 1 else self.site.jobs + 2
+            family = digest(recipe, str(source.repository.folder), case.paths)
+            slots = tuple(f"{family}-{number}" for number in range(count))
+        # The revert arm gets a build of its own, even when its source equals the base's.
+        key = digest(recipe, source.digest, bool(slots), subject == "revert")
+        return BuildOrder(
+            subject, key, source.digest, case.build, case.depfile, case.build_timeout,
+            self._logs.name, self._rebuild, slots,
+        )  # fmt: skip
+
+    def _new_log(self, kind: str) -> Path:
+        return self._logs / f"{next(self._numbers):05}-{kind}.log"
+
+    def build(self, subject: str, cancel: threading.Event) -> Build:
+        try:
+            source = self._source_of(subject)
+        except DoesNotApply as error:
+            return Build(subject, BuildError(signature(str(error)), str(error)), fresh=False)
+        order, log = self._order(subject, source), self._new_log("build")
+        build = self.site.build(order, source.files, log, cancel)
+        if not build.error:
+            self._ready[subject] = order
+        return replace(build, log=str(log))
+
+    def is_ready(self, subject: str) -> bool:
+        """False for what an earlier invocation built, until the cache has been asked for it."""
+        return subject in self._ready
+
+    def run(self, trial: Trial, cancel: threading.Event) -> Run:
+        order, log = self._ready[trial.subject], self._new_log("run")
+        reading, seconds = self.site.run(run_order(self._case, order.key, trial.mode), log, cancel)
+        return Run(trial.subject, reading, seconds, trial.mode, order.source, str(log))

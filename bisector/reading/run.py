@@ -1,0 +1,165 @@
+"""The predicate: one run's output and exit code become pass, fail or untestable."""
+
+import re
+import signal
+from dataclasses import dataclass
+
+from bisector.reading import fixture, trouble
+from bisector.reading.fixture import FixtureOutput
+from bisector.reading.sanitizer import PREFIX, SanitizerOutput
+from bisector.reading.text import LONGEST_LINE, Blocks, shorten
+from bisector.trial import Obstacle, Outcome, Reading
+
+SKIP_EXIT_CODE = 125
+
+_KEYWORDS = (PREFIX, *fixture.KEYWORDS, *trouble.KEYWORDS)
+_SANITIZER_LINE = re.compile(rf"(?<!=){PREFIX}( .*|)$")
+_TROUBLES = (trouble.MACHINE_FAULT, trouble.CANNOT_START, trouble.WRONG_GPU, trouble.CUDA_ERROR)
+
+_Judgement = tuple[Outcome, str, Obstacle | None]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a case adds to the built-in reading."""
+
+    match: str | None = None
+    require: str | None = None
+    fail_pattern: str | None = None
+    count_pattern: str | None = None
+    skip_exit_codes: tuple[int, ...] = ()
+    ignore_hazards: tuple[str, ...] = ()
+    hang_fails: bool = True
+    sanitized: bool = False
+
+
+def signal_name(exit_code: int) -> str | None:
+    """A shell reports its child's death by signal n as 128 + n."""
+    number = -exit_code if exit_code < 0 else exit_code - 128
+    return signal.Signals(number).name if 0 < number < 32 else None
+
+
+class RunReader:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._fixture = FixtureOutput(rules.count_pattern)
+        self._sanitizer = SanitizerOutput(rules.ignore_hazards)
+        self._blocks = Blocks(self._read_block)
+        self._unseen = {rules.match, rules.require, rules.fail_pattern}
+        self._troubles: dict[re.Pattern[str], str] = {}
+
+    def feed(self, data: bytes) -> None:
+        self._blocks.feed(data)
+
+    def _read_block(self, text: str) -> None:
+        self._unseen = {p for p in self._unseen if p and not re.search(p, text, re.MULTILINE)}
+        lowered = text.lower()
+        wanted = [re.escape(keyword) for keyword in _KEYWORDS if keyword in lowered]
+        own_count = self._rules.count_pattern
+        if not wanted and not own_count:
+            return
+        has_keyword = re.compile("|".join(wanted)).search
+        for line, lowered_line in zip(text.split("\n"), lowered.split("\n"), strict=True):
+            if has_keyword(lowered_line) or (own_count and re.search(own_count, line)):
+                self._read_line(line)
+
+    def _read_line(self, line: str) -> None:
+        # The sanitizer may start its line in the middle of one of the fixture's.
+        if (own := _SANITIZER_LINE.search(line)) and not own[1].endswith("="):
+            self._sanitizer.read(own[1][:100_000])
+            line = line[: own.start()]
+        line = shorten(line, LONGEST_LINE).strip("\ufffd\ufeff")
+        self._fixture.read(line)
+        for pattern in _TROUBLES:
+            if pattern not in self._troubles and pattern.search(line):
+                self._troubles[pattern] = shorten(line.strip().rstrip("."), 200)
+
+    def _saw(self, pattern: str | None) -> bool:
+        return bool(pattern) and pattern not in self._unseen
+
+    def finish(self, exit_code: int | None) -> Reading:
+        """`exit_code` is None after a timeout."""
+        self._blocks.close()
+        self._sanitizer.close()
+        outcome, reason, obstacle = self._judge(exit_code)
+        if outcome == "untestable" and obstacle != "other-failure":
+            return Reading(outcome, reason, obstacle, exit_code)
+        return Reading(
+            outcome,
+            reason,
+            obstacle,
+            exit_code,
+            self._fixture.wrong_values,
+            self._sanitizer.hazards,
+            tuple(self._sanitizer.groups.values()),
+            tuple(self._fixture.cases.values()),
+        )
+
+    def _judge(self, exit_code: int | None) -> _Judgement:
+        rules = self._rules
+        findings = self._findings()
+        failure = " and ".join(findings) or self._bad_ending(exit_code)
+        is_the_bug = bool(failure) and self._saw(rules.match)
+        doubtful = bool(failure) or not self._fixture.printed_pass
+        if self._sanitizer.own_failure:
+            return "untestable", f"the sanitizer failed: {self._sanitizer.own_failure}", "machine"
+        if doubtful and not is_the_bug and (fault := self._troubles.get(trouble.MACHINE_FAULT)):
+            return "untestable", fault, "machine"
+        if exit_code and signal_name(exit_code) == "SIGKILL" and not is_the_bug:
+            return "untestable", "the run was killed, probably for lack of memory", "machine"
+        if obstacle := self._obstacle(exit_code, bool(findings), doubtful and not is_the_bug):
+            return "untestable", obstacle, "fixture"
+        if failure and rules.match and not is_the_bug:
+            return "untestable", f"{failure}, not matching --match", "other-failure"
+        if failure:
+            return "fail", failure, None
+        if rules.require and not self._saw(rules.require):
+            return "untestable", "the line that the case requires was not printed", "fixture"
+        return "pass", "", None
+
+    def _findings(self) -> list[str]:
+        findings = ["wrong values"] * bool(self._fixture.wrong_values)
+        if not findings and (self._fixture.printed_failure or self._saw(self._rules.fail_pattern)):
+            findings = ["a printed failure"]
+        return findings + ["hazards"] * bool(self._sanitizer.hazards)
+
+    def _bad_ending(self, exit_code: int | None) -> str:
+        if exit_code is None:
+            return "a hang"
+        if name := signal_name(exit_code):
+            return f"a crash ({name})"
+        if self._sanitizer.ignored and not self._sanitizer.target_failed:
+            return ""  # The exit code is the sanitizer's --error-exitcode, for ignored hazards.
+        if exit_code:
+            return f"exit {exit_code}"
+        return "an error that the sanitizer saw" * self._sanitizer.target_failed
+
+    def _obstacle(self, exit_code: int | None, found: bool, doubtful: bool) -> str | None:
+        """Why this run says nothing about the code, if so."""
+        sanitizer, troubles = self._sanitizer, self._troubles
+        if exit_code == SKIP_EXIT_CODE or exit_code in self._rules.skip_exit_codes:
+            said = troubles.get(trouble.WRONG_GPU) or troubles.get(trouble.CUDA_ERROR)
+            return f"exit {exit_code}" + (f" ({said})" if said else "")
+        if doubtful and trouble.CANNOT_START in troubles:
+            return troubles[trouble.CANNOT_START]
+        if doubtful and not found and trouble.WRONG_GPU in troubles:
+            return troubles[trouble.WRONG_GPU]
+        if sanitizer.checked_nothing and not sanitizer.hazards:
+            return f"the sanitizer checked nothing: {sanitizer.checked_nothing}"
+        if sanitizer.hides_what_matters and not self._fixture.printed_failure:
+            return "ignored hazards fill the sanitizer's output; give it --print-limit 0"
+        if found:
+            return None
+        if exit_code is None:
+            return None if self._rules.hang_fails else "timed out"
+        if exit_code in (126, 127):
+            return f"a program is missing or not executable (exit {exit_code})"
+        error = troubles.get(trouble.CUDA_ERROR, "")
+        if exit_code == 2 and error and not trouble.KERNEL_FAULT.search(error):
+            return error
+        unchecked = sanitizer.hazards is None and (self._rules.sanitized or sanitizer.started)
+        if unchecked and not sanitizer.target_failed:
+            return "the sanitizer printed no summary"
+        if not self._fixture.printed_pass and not signal_name(exit_code):
+            return self._fixture.proved_nothing or None
+        return None

@@ -1,0 +1,162 @@
+"""Reads Compute Sanitizer's output: all four tools, in every report mode, old and new wording."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from bisector.reading.text import shorten
+from bisector.trial import Hazard
+
+PREFIX = "========="
+MOST_GROUPS = 200
+_MOST_PLACES = 12
+
+# "Hazards displayed" stops at --print-limit; errors plus warnings does not.
+_SUMMARY = re.compile(
+    r"RACECHECK SUMMARY: .*\(([\d,]+) errors?, ([\d,]+) warnings?\)"
+    r"|ERROR SUMMARY: ([\d,]+) errors?$"
+)
+_CHECKED_NOTHING = re.compile(
+    r"terminated before first instrumented API call|doesn't exist or is not a valid executable"
+    r"|No attachable process found|Could not (?:open|find|launch)"
+)
+_OWN_FAILURE = re.compile(
+    r"Device not supported|Internal Sanitizer Error|Unable to find injection library"
+    r"|Failed to initialize|does not support|(?i:sanitizer) encountered an error"
+)
+_TARGET_FAILED = re.compile(r"Target application returned an error|didn't terminate successfully")
+_NOT_A_FINDING = re.compile(r"COMPUTE-SANITIZER|CUDA-MEMCHECK|SUMMARY:|^(?:Info|INFO)\b")
+_SEVERITY = re.compile(r"^(?:\(.*?\) )?(?:Error|Warning|ERROR|WARN(?:ING)?): (?:\(.*?\) )?")
+_ACCESS = re.compile(r"\b(Read|Write) (?:access|Thread \(.*?\)) at (.*)")
+_PLACE = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+)(?!\w)")
+_OLD_LOCATION = re.compile(r"0x[0-9a-f]+ in (?:[^\s:]+:\d+:?)?(.*)")
+_TOOLKIT_HEADER = re.compile(r"(?:intrinsics|_functions)\.h")
+
+_Location = tuple[str, str, int]
+
+
+def short_function(name: str) -> str:
+    """`void a::b::run<T<1>>(int *)` becomes `b::run<…>`."""
+    depth, kept = 0, []
+    for char in name.replace("operator ()", "operator").replace("(anonymous namespace)::", ""):
+        depth -= char in ">)]" and depth > 0
+        if depth == 0 and char not in "()[]":
+            kept.append("<…" if char == "<" else char)
+        depth += char in "<(["
+    words = [word for word in "".join(kept).split() if word != "const"]
+    return shorten("::".join(words[-1].split("::")[-2:]), 80) if words else ""
+
+
+def _locate(text: str) -> _Location:
+    """From `f(int)+0x80 in k.cu:35`, or the older `0x230 in k.cu:35:f(int)`."""
+    text = re.sub(r" \[[\d,]+ hazards?\]$", "", text)
+    old = _OLD_LOCATION.match(text)
+    function = old[1] if old else re.split(r"\+0x[0-9a-f]+| \[0x| in [^\s:]+:\d+", text)[0]
+    place = _PLACE.search(text)
+    if place is None:
+        return short_function(function), "", 0
+    return short_function(function), PurePosixPath(place["file"]).name, int(place["line"])
+
+
+def _kind(headline: str) -> str:
+    """The finding's first line, less what changes from run to run."""
+    kind = re.split(r" of size| at (?:0x|host)| due to| in allocation| \(error", headline)[0]
+    return shorten(re.sub(r"\b(?:0x[0-9a-f]+|\d[\d,]*)\b", "N", kind).rstrip(". :"), 100)
+
+
+def _hazard(kind: str, locations: Sequence[_Location]) -> Hazard:
+    functions = " and ".join(sorted({function for function, _, _ in locations if function}))
+    files = " and ".join(sorted({file for _, file, _ in locations if file}))
+    places = sorted({(file, line) for _, file, line in locations if file})
+    return Hazard(kind, functions, files, tuple(places))
+
+
+def _hazards_in(record: Sequence[str]) -> list[Hazard]:
+    accesses = [(m[1], _locate(m[2])) for line in record if (m := _ACCESS.search(line))]
+    if len(accesses) > 1:
+        first, place = accesses[0]
+        return [
+            _hazard("/".join(sorted((first, other))) + " race", (place, other_place))
+            for other, other_place in accesses[1:]
+        ]
+    frames = [
+        _locate(frame[1])
+        for line in record
+        if (frame := re.match(r"(?:at |Device Frame: ?)(.*)", line))
+    ]
+    own_frames = [frame for frame in frames if not _TOOLKIT_HEADER.search(frame[1])]
+    return [_hazard(_kind(record[0]), (own_frames or frames)[:1])]
+
+
+def describe(hazard: Hazard) -> str:
+    """The text that a case's `ignore_hazards` patterns are searched in."""
+    places = ", ".join(f"{file}:{line}" for file, line in hazard.places)
+    return (
+        hazard.kind
+        + f" in {hazard.function}" * bool(hazard.function)
+        + f" at {places}" * bool(places)
+    )
+
+
+class SanitizerOutput:
+    def __init__(self, ignore: Sequence[str] = ()) -> None:
+        self._ignore = [re.compile(pattern) for pattern in ignore]
+        self.started = self.target_failed = False
+        self.checked_nothing = self.own_failure = ""
+        self.groups: dict[tuple[str, str, str], Hazard] = {}
+        self.ignored = 0
+        self._shown = 0
+        self._total: int | None = None
+        self._record: list[str] = []
+
+    def read(self, line: str) -> None:
+        """`line` is what follows the prefix."""
+        text = line.strip()
+        if line.startswith("   ") and text:
+            if 0 < len(self._record) < 200:
+                self._record.append(text)
+            return
+        self.close()
+        self.started |= "COMPUTE-SANITIZER" in text
+        if summary := _SUMMARY.match(text):
+            counts = (int(count.replace(",", "")) for count in summary.groups() if count)
+            self._total = (self._total or 0) + sum(counts)
+        elif _CHECKED_NOTHING.search(text):
+            self.checked_nothing = _SEVERITY.sub("", text)
+        elif _OWN_FAILURE.search(text):
+            self.own_failure = self.own_failure or _SEVERITY.sub("", text)
+        elif _TARGET_FAILED.search(text):
+            self.target_failed = True
+        elif re.search(r"\w", text) and not _NOT_A_FINDING.search(text):
+            self._record = [_SEVERITY.sub("", text)]
+
+    def close(self) -> None:
+        record, self._record = self._record, []
+        if len(record) < 2:
+            return  # A notice: every finding has details below it.
+        hazards = [
+            hazard
+            for hazard in _hazards_in(record)
+            if not any(pattern.search(describe(hazard)) for pattern in self._ignore)
+        ]
+        self.ignored += not hazards
+        self._shown += bool(hazards)
+        for hazard in hazards:
+            if known := self.groups.get(hazard.identity):
+                places = tuple(sorted({*known.places, *hazard.places}))[:_MOST_PLACES]
+                self.groups[hazard.identity] = replace(known, places=places, count=known.count + 1)
+            elif len(self.groups) < MOST_GROUPS:
+                self.groups[hazard.identity] = hazard
+
+    @property
+    def hazards(self) -> int | None:
+        """The summary's count, less those ignored; those printed, if it never got that far."""
+        if self._total is None:
+            return self._shown or None
+        return max(self._total - self.ignored, self._shown if self._total else 0)
+
+    @property
+    def hides_what_matters(self) -> bool:
+        """Every finding printed is ignored, and the print limit hides the others."""
+        return bool(self.ignored and not self._shown and self.hazards)

@@ -1,0 +1,35 @@
+"""Cuts a byte stream into blocks of whole, clean lines."""
+
+import re
+from collections.abc import Callable
+
+BLOCK_BYTES = 1 << 20
+LONGEST_LINE = 4000
+
+_TERMINAL_CODES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\([A-Z]")
+
+
+class Blocks:
+    def __init__(self, consume: Callable[[str], None]) -> None:
+        self._consume = consume
+        self._pending = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        if len(self._pending) >= BLOCK_BYTES:
+            # A line longer than a block is cut, with room left for a result at its end.
+            self._flush(self._pending.rfind(b"\n") + 1 or len(self._pending) - LONGEST_LINE)
+
+    def close(self) -> None:
+        self._flush(len(self._pending))
+
+    def _flush(self, end: int) -> None:
+        block = _TERMINAL_CODES.sub(b"", self._pending[:end]).replace(b"\0", b"")
+        del self._pending[:end]
+        self._consume(block.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep both ends: long template instantiations name their file last."""
+    half = (limit - 1) // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"

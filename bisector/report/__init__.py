@@ -1,0 +1,1 @@
+"""Headlines, JSON and Markdown, from stored evidence alone."""

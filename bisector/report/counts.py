@@ -1,0 +1,118 @@
+"""Sums up the runs of one subject."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import median_low
+
+from bisector.trial import CaseResult, Hazard, Reading, Run
+
+
+@dataclass(frozen=True)
+class Counts:
+    all_readings: list[Reading]
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return [reading for reading in self.all_readings if reading.outcome != "untestable"]
+
+    @cached_property
+    def failing(self) -> list[Reading]:
+        return [reading for reading in self.readings if reading.failed]
+
+    @property
+    def runs(self) -> int:
+        return len(self.readings)
+
+    @property
+    def failures(self) -> int:
+        return len(self.failing)
+
+    @property
+    def untestable(self) -> int:
+        return len(self.all_readings) - self.runs
+
+    @property
+    def wrong_values(self) -> int | None:
+        return self._median("wrong_values")
+
+    @property
+    def hazards(self) -> int | None:
+        return self._median("hazards")
+
+    def _median(self, signal: str) -> int | None:
+        """The count of one real run: the lower median of the failing ones."""
+        counts = (getattr(reading, signal) for reading in self.failing or self.readings)
+        measured: list[int] = [count for count in counts if count is not None]
+        return median_low(measured) if measured else None
+
+    @property
+    def reason(self) -> str:
+        """The commonest way to fail, or else to be untestable."""
+        reasons = Counter(r.reason for r in self.failing or self.all_readings if r.reason)
+        return reasons.most_common(1)[0][0] if reasons else ""
+
+    @cached_property
+    def cases(self) -> dict[str, CaseResult]:
+        """A case has failed if it did in any run; its count is the lower median of those."""
+        results: defaultdict[str, list[CaseResult]] = defaultdict(list)
+        for reading in self.readings:
+            for case in reading.cases:
+                results[case.name].append(case)
+        typical = {}
+        for name, seen in results.items():
+            ranked = sorted(
+                [c for c in seen if c.failed] or seen, key=lambda c: c.wrong_values or 0
+            )
+            typical[name] = ranked[(len(ranked) - 1) // 2]
+        return typical
+
+    @property
+    def failing_cases(self) -> list[str]:
+        return [name for name, case in self.cases.items() if case.failed]
+
+    @cached_property
+    def hazard_groups(self) -> dict[tuple[str, str, str], Hazard]:
+        """Each with every place seen, and the number of runs that showed it as its count."""
+        groups: dict[tuple[str, str, str], Hazard] = {}
+        for hazard in (hazard for reading in self.readings for hazard in reading.hazard_groups):
+            known = groups.get(hazard.identity, replace(hazard, count=0))
+            places = tuple(sorted({*known.places, *hazard.places}))
+            groups[hazard.identity] = replace(known, places=places, count=known.count + 1)
+        return groups
+
+    def sequence(self) -> str:
+        """Every run in order, such as `pass×3 473 fail pass`."""
+
+        def word(reading: Reading) -> str:
+            if not (reading.failed and reading.count):
+                return reading.outcome
+            hazards = f"{reading.hazards}h" if reading.hazards else ""
+            return "+".join(filter(None, (str(reading.wrong_values or ""), hazards)))
+
+        streaks = ((w, len(list(g))) for w, g in itertools.groupby(map(word, self.all_readings)))
+        return " ".join(f"{text}×{length}" if length > 1 else text for text, length in streaks)
+
+    def as_json(self) -> dict[str, object]:
+        names = ("runs", "failures", "untestable", "wrong_values", "hazards")
+        cases = [
+            {"name": case.name, "failed": case.failed, "wrong_values": case.wrong_values}
+            for case in self.cases.values()
+        ]
+        return {name: getattr(self, name) for name in names} | {"cases": cases}
+
+
+class Tables:
+    """The counts of every subject and mode of an investigation."""
+
+    def __init__(self, runs: Iterable[Run]) -> None:
+        self.all: dict[tuple[str, str | None], Counts] = {}
+        for run in runs:
+            self.all.setdefault((run.subject, run.mode), Counts([])).all_readings.append(
+                run.reading
+            )
+
+    def of(self, subject: str | None, mode: str | None = None) -> Counts:
+        return self.all.get((subject or "", mode), Counts([]))

@@ -1,0 +1,85 @@
+"""Fills the templates."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from bisector import folders
+from bisector.errors import Mistake
+from bisector.evidence.record import Investigation
+from bisector.report.escape import Escaper, table
+from bisector.report.narrowing import NarrowView
+from bisector.report.revisions import CheckView
+from bisector.report.search import SearchView
+from bisector.report.validation import ValidationView
+from bisector.report.view import View, percent, plural
+
+TEMPLATES_VARIABLE = "BISECT_KERNEL_TEMPLATES"
+
+_VIEWS = {"check": CheckView, "start": SearchView, "validate": ValidationView, "narrow": NarrowView}
+_DROPPED_FIRST = ("runs", "commits", "cases", "hazards", "diff", "environment", "evidence")
+"""The parts that go, in this order, when a report must be shorter. The verdict always stays."""
+
+
+def view_of(investigation: Investigation, escaper: Escaper | None = None) -> View:
+    escaper = escaper or Escaper([investigation.spec.private])
+    return _VIEWS[investigation.spec.kind](investigation, escaper)
+
+
+def markdown(
+    investigations: Sequence[Investigation], templates: Path | None = None, limit: int | None = None
+) -> str:
+    """`limit` is in bytes of UTF-8, which are never fewer than its characters."""
+    escaper = Escaper(investigation.spec.private for investigation in investigations)
+    views = [view_of(investigation, escaper) for investigation in investigations]
+    environment = _environment(templates, escaper)
+    for count in range(len(_DROPPED_FIRST) + 1):
+        text = _render(environment, views, _DROPPED_FIRST[:count])
+        if limit is None or len(text.encode()) <= limit:
+            return text
+    raise Mistake(f"the verdicts alone are over {limit:,} bytes. Join fewer, or mend the template.")
+
+
+def _environment(templates: Path | None, escaper: Escaper) -> jinja2.Environment:
+    own = templates or os.environ.get(TEMPLATES_VARIABLE)
+    if own and not Path(own).is_dir():
+        raise Mistake(f"{own} is not a folder. Give the folder that holds your templates.")
+    search_path = [own, folders.bundled("templates")] if own else [folders.bundled("templates")]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(search_path, encoding="utf-8-sig"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        code=escaper.code, fence=escaper.fence, table=table, percent=percent, plural=plural
+    )
+    return environment
+
+
+def _render(environment: jinja2.Environment, views: list[View], dropped: Sequence[str]) -> str:
+    try:
+        sections = [
+            (
+                view,
+                environment.get_template(f"{view.kind}.md.j2").make_module(
+                    {"view": view, "dropped": dropped}
+                ),
+            )
+            for view in views
+        ]
+        text = environment.get_template("report.md.j2").render(sections=sections, dropped=dropped)
+    except jinja2.TemplateSyntaxError as error:
+        raise Mistake(
+            f"{error.filename}, line {error.lineno}: {error.message} Mend the template."
+        ) from None
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+        raise Mistake(
+            f"a template failed: {error}. See docs/reports.md for what it can use."
+        ) from None
+    # Blank lines are squeezed, except in fences.
+    squeezed = re.sub(r"(?ms)(^(`{3,}).*?^\2$)|\n{3,}", lambda found: found[1] or "\n\n", text)
+    return squeezed.strip() + "\n"

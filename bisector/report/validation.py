@@ -1,0 +1,96 @@
+"""The view of `validate`."""
+
+from functools import cached_property
+from typing import Any
+
+from bisector.report import pictures
+from bisector.report.counts import Counts
+from bisector.report.view import Row, View, plural
+from bisector.strategy.validate import ARMS
+
+_SIGNALS = {"wrong_values": "wrong values", "hazards": "hazards", "failures": "failing runs"}
+
+
+class ValidationView(View):
+    @cached_property
+    def arms(self) -> dict[str, Counts]:
+        return {arm: self.tables.of(arm) for arm in ARMS}
+
+    @cached_property
+    def signal(self) -> str:
+        """The most telling count that the failing controls have."""
+        controls = [counts for arm in ("base", "revert") if (counts := self.arms[arm]).failures]
+        known = (s for s in _SIGNALS if controls and all(getattr(c, s) for c in controls))
+        return next(known, "failures")
+
+    @property
+    def headline(self) -> str:
+        base, fix, revert = self.arms.values()
+        if self.verdict == "fixed":
+            unit = "" if self.signal == "wrong_values" else f" ({_SIGNALS[self.signal]})"
+            return (
+                f"fix: {getattr(base, self.signal)}→0, revert: {getattr(revert, self.signal)}{unit}"
+            )
+        patched = f"{fix.failures} of {plural(fix.runs, 'patched run')} failed"
+        patched += f", against {base.failures} of {base.runs} unpatched"
+        if not fix.failures:
+            patched = self.reason or "the patch failed in an earlier validation"
+        return {
+            "reduced": f"still failing, though less: {patched}",
+            "not-fixed": f"still failing: {patched}",
+            "not-reproduced": f"not reproduced: 0 failures in {plural(base.runs, 'unpatched run')}",
+            "revert-did-not-restore": "unproven: the revert did not bring the failure back",
+        }.get(self.verdict, super().headline)
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {
+            "arms": {arm: counts.as_json() for arm, counts in self.arms.items()},
+            "commit": self.spec.options["commit"],
+            "revert_equals_base": self.facts.get("revert_equals_base"),
+            "hunks": [where | {"verdict": result} for where, result, _ in self._hunks()],
+        }
+
+    def arm_rows(self) -> list[Row]:
+        return [{"Arm": arm} | self.row(c) for arm, c in self.arms.items() if c.all_readings]
+
+    def picture(self) -> str:
+        bars = {}
+        for arm, counts in self.arms.items():
+            count = getattr(counts, self.signal)
+            caption = f"{count or 0:,} {_SIGNALS[self.signal]}"
+            if self.signal == "failures":
+                count, caption = count / max(1, counts.runs), f"{count} of {counts.runs} runs fail"
+            elif counts.failures and not count:
+                caption = f"still fails, with {counts.reason}"
+            if counts.runs:
+                bars[arm] = (count or 0, caption, bool(counts.failures))
+        return pictures.bars(bars) if len(bars) > 1 else ""
+
+    def cases_sentence(self) -> str:
+        base, fix, revert = (set(counts.failing_cases) for counts in self.arms.values())
+        total = len(self.arms["base"].cases)
+        if total < 2 or not base or not self.arms["fix"].runs:
+            return ""
+        text = f"{len(base)} of {total} cases fail, {len(fix) or 'none'} with the fix"
+        if self.arms["revert"].runs:
+            text += f", {'the same ' * (revert == base)}{len(revert) or 'none'} after the revert"
+        return f"{text}."
+
+    def _hunks(self) -> list[tuple[dict[str, Any], str, Counts]]:
+        return [
+            (self.facts["fix_hunks"][subject], result, self.tables.of(subject))
+            for subject, result in self.facts.get("hunks_needed", {}).items()
+        ]
+
+    def hunk_rows(self) -> list[Row]:
+        return [
+            {
+                "Hunk": self.place(where["path"], where["line"], None),
+                "Verdict": result,
+                "Failing runs without it": f"{counts.failures} of {counts.runs}"
+                if counts.runs
+                else None,
+                "Failing cases": ", ".join(map(self.code, counts.failing_cases[:10])) or None,
+            }
+            for where, result, counts in self._hunks()
+        ]

@@ -1,0 +1,225 @@
+"""What the reports of all kinds of investigation share."""
+
+import math
+import shlex
+import textwrap
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+from bisector.driver.progress import duration, label
+from bisector.evidence.record import Investigation
+from bisector.report.counts import Counts, Tables
+from bisector.report.escape import Escaper
+from bisector.strategy.bounds import rate_ruled_out
+
+Row = dict[str, object]
+
+_GOOD_VERDICTS = {"regression", "fix", "since-first-build", "fixed", "narrowed", "pass"}
+_UNFINISHED = {"name": "inconclusive", "reason": "it has not finished"}
+
+
+def number(count: int | None) -> str | None:
+    return None if count is None else f"{count:,}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(chance: float) -> str:
+    """Rounded down, and never to a certainty."""
+    return f"{min(99.99, math.floor(chance * 10_000 + 1e-6) / 100):g}%"
+
+
+class View:
+    """Templates see one of these as `view`. Methods that return Markdown escape their text."""
+
+    def __init__(self, investigation: Investigation, escaper: Escaper) -> None:
+        self.investigation, self.spec = investigation, investigation.spec
+        self.id, self.kind, self.case = investigation.id, self.spec.kind, self.spec.case
+        self.facts: Mapping[str, Any] = investigation.verdict or _UNFINISHED
+        self.verdict: str = self.facts["name"]
+        self.reason: str = self.facts["reason"]
+        self.tables = Tables(investigation.runs)
+        self.builds = {build.subject: build for build in investigation.builds}
+        self.code = escaper.code
+        self.abandoned = sum(event.abandoned is not None for event in investigation.events)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.verdict in _GOOD_VERDICTS
+
+    @property
+    def headline(self) -> str:
+        """Holds no text but ours."""
+        return f"inconclusive: {self.reason}"
+
+    @property
+    def build_count(self) -> int:
+        started = self.abandoned if self.case.build else 0
+        return sum(build.fresh for build in self.investigation.builds) + started
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "verdict": self.verdict,
+            "headline": self.headline,
+            "builds": self.build_count,
+            "runs": len(self.investigation.runs),
+        }
+
+    def bound(self, counts: Counts) -> str:
+        rate = rate_ruled_out(counts.runs, self.case.confidence)
+        ceiling = math.ceil(rate * 1000) / 10
+        return f"0 failures in {plural(counts.runs, 'run')}, so a failure rate below {ceiling:g}%"
+
+    def commit(self, commit: str, *, subject: bool = False) -> str:
+        text = f"`{commit[:10]}`"
+        if self.spec.github:
+            text = f"[{text}]({self.spec.github}/commit/{quote(commit)})"
+        known = self.facts.get("commits", {}).get(commit)
+        return f"{text} {self.code(known['subject'][:100])}" if subject and known else text
+
+    def place(self, path: str, line: int | None, commit: str | None) -> str:
+        """`commit` is one in which that line is where we say it is, if there is one."""
+        text = self.code(f"{path}:{line}" if line else path)
+        if not (self.spec.github and commit):
+            return text
+        address = quote(f"{commit}/{path}", errors="surrogateescape")
+        return f"[{text}]({self.spec.github}/blob/{address}{f'#L{line}' if line else ''})"
+
+    def row(self, counts: Counts) -> Row:
+        return {
+            "Failing runs": f"{counts.failures:,} of {counts.runs:,}" if counts.runs else None,
+            "Wrong values": number(counts.wrong_values),
+            "Hazards": number(counts.hazards),
+            "Untestable runs": number(counts.untestable or None),
+        }
+
+    def case_rows(self, columns: Mapping[str, Counts]) -> list[Row]:
+        def cell(counts: Counts, name: str) -> str | None:
+            if (case := counts.cases.get(name)) is None:
+                return None
+            return (number(case.wrong_values or None) or "fail") if case.failed else "pass"
+
+        names = dict.fromkeys(name for counts in columns.values() for name in counts.cases)
+        cases = [case for counts in columns.values() for case in counts.cases.values()]
+        samples = {case.name: self.code(case.sample) for case in cases[::-1] if case.sample}
+        return [
+            {"Case": self.code(name)}
+            | {title: cell(counts, name) for title, counts in columns.items()}
+            | {"Sample": samples.get(name)}
+            for name in names
+        ]
+
+    def hazard_rows(self, columns: Mapping[str, Counts], commit: str | None = None) -> list[Row]:
+        """The first two columns are compared. `commit` is the one whose lines the first shows."""
+        everything = list(columns.values())
+        groups = {k: h for counts in everything[::-1] for k, h in counts.hazard_groups.items()}
+        changes = {(True, False): "gone", (False, True): "new", (True, True): "unchanged"}
+        rows = []
+        for identity, hazard in sorted(groups.items()):
+            seen = [counts.hazard_groups.get(identity) for counts in everything]
+            holder = next(i for i, found in enumerate(seen) if found)
+            places = [self._hazard_place(*place, commit, holder) for place in hazard.places]
+            row: Row = {
+                "Hazard": self.code(hazard.kind),
+                "Function": hazard.function and self.code(hazard.function),
+                "Lines": " ".join(places),
+            }
+            for (title, counts), found in zip(columns.items(), seen, strict=True):
+                row[title] = (
+                    f"{found.count if found else 0} of {counts.runs} runs" if counts.runs else None
+                )
+            if len(seen) > 1 and everything[0].runs and everything[1].runs:
+                row["Change"] = changes.get((bool(seen[0]), bool(seen[1])), "")
+            rows.append(row)
+        return rows
+
+    def _hazard_place(self, file: str, line: int, commit: str | None, column: int) -> str:
+        """The sanitizer gives bare file names; `unpatched` has the paths of those in the commit."""
+        path = self.facts.get("unpatched", {}).get(PurePosixPath(file).name)
+        is_linked = path and column == self.linked_column
+        return self.place(path, line, commit) if is_linked else self.place(file, line, None)
+
+    linked_column = 0
+
+    def mode_rows(self, subjects: Mapping[str, str]) -> list[Row]:
+        """Each extra mode beside the case's own."""
+        if not any(mode for _, mode in self.tables.all):
+            return []
+        return [
+            {"Run": mode or self.case.sanitizer or "plain", "Of": title} | self.row(counts)
+            for mode in (None, *self.case.also)
+            for title, subject in subjects.items()
+            if (counts := self.tables.of(subject, mode)).all_readings
+        ]
+
+    def only_fails_sanitized(self, subject: str) -> bool:
+        plain = self.tables.of(subject, "plain")
+        failed = self.tables.of(subject).failures
+        return bool(self.case.sanitizer and failed and plain.runs and not plain.failures)
+
+    def every_run(self) -> str:
+        return "\n".join(
+            textwrap.fill(
+                f"{label(subject)}{f' ({mode})' if mode else ''}: {counts.sequence()}",
+                100,
+                subsequent_indent="  ",
+            )
+            for (subject, mode), counts in self.tables.all.items()
+        )
+
+    def discards(self) -> list[str]:
+        by_reason: dict[str, list[bool]] = {}
+        for event in self.investigation.events:
+            if event.discarded and event.run:
+                by_reason.setdefault(event.discarded, []).append(event.run.reading.failed)
+        return [
+            f"{plural(len(runs), 'run')} ({sum(runs)} failing), because {self.code(why)}"
+            for why, runs in by_reason.items()
+        ]
+
+    def environment_rows(self) -> list[Row]:
+        spec, investigation = self.spec, self.investigation
+        building = duration(sum(build.seconds for build in investigation.builds if build.fresh))
+        running = duration(sum(run.seconds for run in investigation.runs))
+        cancelled = f", {self.abandoned} of them cancelled" if self.abandoned else ""
+        cached = sum(not build.fresh for build in investigation.builds) if self.case.build else 0
+        facts = [
+            *((name, self.code(fact)) for name, fact in spec.environment.items()),
+            ("Build", self.case.build and self.code(self.case.build)),
+            ("Run", self.code(self.case.run)),
+            ("Sanitizer tool", self.case.sanitizer),
+            ("Only failures matching", self.case.match and self.code(self.case.match)),
+            *(("Ignored hazards", self.code(pattern)) for pattern in self.case.ignore_hazards),
+            *(
+                (title, f"{self.code(name)}, SHA-256 {self.code(sha256[:16])}")
+                for title, name, sha256 in [
+                    *(("Fixture", file.path, file.sha256) for file in spec.fixtures[:10]),
+                    *(("Prerequisite", file.name, file.sha256) for file in spec.prerequisites),
+                    *(
+                        ("Patch", file.name, file.sha256)
+                        for file in (spec.fix, spec.revert)
+                        if file
+                    ),
+                ]
+            ),
+            (
+                "Builds",
+                f"{self.build_count:,} in {building}{cancelled}"
+                + f"; {cached} not needed" * bool(cached),
+            ),
+            ("Runs", f"{len(investigation.runs):,} in {running}"),
+            (
+                "Evidence",
+                f"{self.code(self.id)}, {investigation.created[:10]}, bisect-kernel {spec.version}",
+            ),
+        ]
+        return [{"What": name, "Used": fact} for name, fact in facts if fact]
+
+    @property
+    def command(self) -> str:
+        return shlex.join(["bisect-kernel", self.kind, *self.spec.arguments])

@@ -1,0 +1,23 @@
+"""What a streak of clean, independent runs rules out: a rate p survives n with chance (1-p)^n."""
+
+import math
+
+SMALLEST_RATE = 0.02
+"""A fixture that is shown to fail less often than this counts as not reproducing."""
+
+UNTESTABLE_STREAK = 3
+"""So many untestable runs, with no other result, give a build up."""
+LONG_UNTESTABLE_STREAK = 30
+"""The same for a build that has given results before."""
+
+
+def rate_ruled_out(clean_runs: int, confidence: float) -> float:
+    return 1 - math.pow(1 - confidence, 1 / clean_runs) if clean_runs else 1.0
+
+
+def clean_runs_needed(rate: float, confidence: float) -> int:
+    return 1 if rate >= 1 else math.ceil(math.log(1 - confidence) / math.log(1 - rate))
+
+
+def is_hopeless(untestable_in_a_row: int, results: int) -> bool:
+    return untestable_in_a_row >= (LONG_UNTESTABLE_STREAK if results else UNTESTABLE_STREAK)

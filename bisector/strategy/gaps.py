@@ -1,0 +1,53 @@
+"""Where to build within runs of commits that nothing measured separates."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bisector.strategy.rates import Floats
+
+_WORTH_STARTING = 0.01
+_WORTH_FINISHING = 0.002
+
+
+class Gap:
+    def __init__(self, commits: NDArray[np.intp], weights: Floats, cell: int) -> None:
+        self.commits, self.cell = commits, cell
+        self._cumulative = np.cumsum(weights)
+        self.weight = float(self._cumulative[-1])
+
+    def cut(self, fraction: float) -> int:
+        """The commit that has about `fraction` of the weight at or before it."""
+        # The measured commit after the gap is a suspect too.
+        target = fraction * self.weight * (1 + 1 / len(self.commits))
+        index = int(np.searchsorted(self._cumulative, target - 1e-9))
+        return int(self.commits[min(index, len(self.commits) - 1)])
+
+
+def spread(masses: Mapping[Gap, float], under_way: Collection[int], slots: int) -> list[int]:
+    """Up to `slots` builds that cut the gaps into equally likely pieces.
+
+    Builds already under way stay, and come first, unless their gap no longer matters.
+    """
+    kept = {
+        gap: [commit for commit in under_way if commit in gap.commits]
+        for gap, mass in masses.items()
+        if mass > _WORTH_FINISHING
+    }
+    cuts = {gap: len(commits) for gap, commits in kept.items()}
+    for _ in range(slots - sum(cuts.values())):
+        pieces = {gap: masses[gap] / (n + 1) for gap, n in cuts.items() if n < len(gap.commits)}
+        if max(pieces.values(), default=0) < _WORTH_STARTING:
+            break
+        cuts[max(pieces, key=pieces.__getitem__)] += 1
+
+    picks = [commit for commits in kept.values() for commit in commits]
+    for gap, count in cuts.items():
+        ideal = [gap.cut((k + 1) / (count + 1)) for k in range(count)]
+        if count == len(gap.commits):
+            ideal = gap.commits.tolist()
+        for commit in kept[gap]:
+            ideal.pop(int(np.argmin(np.abs(np.array(ideal) - commit))))
+        picks += ideal
+    return list(dict.fromkeys(picks))

@@ -1,0 +1,104 @@
+"""The commits between two ends, numbered so that parents come before their children."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+
+
+class Graph:
+    """`parents` holds the commits that only one end descends from; all else is the boundary.
+
+    The numbering is a depth-first post-order, first parents first. So a commit on the *spine*,
+    the newer end's first-parent chain, descends from exactly the commits numbered before it,
+    and only side branches ever need a walk.
+    """
+
+    def __init__(self, parents: Mapping[str, Sequence[str]], bad: str, good: str | None) -> None:
+        tips = [tip for tip in (bad, good) if tip is not None]
+        tips.sort(key=lambda tip: tip not in parents)
+        self.index: dict[str, int] = {}
+        for tip in tips:
+            self._number(tip, parents)
+        self.commits = list(self.index)
+        self.size = len(self.commits)
+        self.parents = [[self.index[p] for p in parents.get(c, ())] for c in self.commits]
+        self.boundary = np.array([commit not in parents for commit in self.commits])
+        self.bad = self.index[bad]
+        self.good = None if good is None else self.index[good]
+
+        self.spine = np.zeros(self.size, bool)
+        chain = [self.index[tips[0]]]
+        while self.parents[chain[-1]]:
+            chain.append(self.parents[chain[-1]][0])
+        self.spine[chain] = True
+        self.root = chain[-1]
+
+        self.good_side = np.zeros(self.size, bool)
+        if self.good is not None:
+            self.good_side = self.ancestors(self.good) & ~self.boundary
+
+    def _number(self, tip: str, parents: Mapping[str, Sequence[str]]) -> None:
+        stack = [tip]
+        while stack:
+            for parent in parents.get(stack[-1], ()):
+                if parent not in self.index:
+                    stack.append(parent)
+                    break
+            else:
+                self.index.setdefault(stack.pop(), len(self.index))
+
+    def ancestors(self, commit: int) -> Mask:
+        """The commit itself included."""
+        mask = np.zeros(self.size, bool)
+        stack = [commit]
+        while stack:
+            node = stack.pop()
+            if mask[node]:
+                continue
+            if self.spine[node]:
+                mask[: node + 1] = True
+            else:
+                mask[node] = True
+                stack += self.parents[node]
+        return mask
+
+    def descendants(self, commit: int) -> Mask:
+        """The commit itself included."""
+        mask = np.zeros(self.size, bool)
+        if commit <= np.flatnonzero(self.spine)[-1]:
+            mask[commit:] = self.spine[commit:]
+        mask[commit] = True
+        for node in np.flatnonzero(~self.spine[commit:]) + commit:
+            mask[node] |= any(mask[parent] for parent in self.parents[node])
+        return mask
+
+    def fails_if(self, commit: int) -> Mask:
+        """For each hypothesis, whether `commit` is on the failing side.
+
+        Hypothesis c says that commit c changed the behaviour: it brought the bug if it is on the
+        bad end's side, and fixed it if it is on the good end's. One more hypothesis, numbered
+        `size`, says that every commit fails.
+        """
+        return np.append(self.ancestors(commit) ^ self.good_side, True)
+
+
+def fold(
+    parents: Mapping[str, Sequence[str]], same_as_parent: set[str]
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Drop the commits whose inputs equal their first parent's; also return who stands for them."""
+    twin: dict[str, str] = {}
+    for commit in same_as_parent:
+        chain = []
+        while commit in same_as_parent and commit not in twin:
+            chain.append(commit)
+            commit = parents[commit][0]
+        twin.update(dict.fromkeys(chain, twin.get(commit, commit)))
+    folded = {
+        commit: list(dict.fromkeys(twin.get(parent, parent) for parent in its_parents))
+        for commit, its_parents in parents.items()
+        if commit not in twin
+    }
+    return folded, twin

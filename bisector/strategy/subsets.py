@@ -1,0 +1,77 @@
+"""What is known of each subset of a commit's hunks: it fails, passes, or gives a third answer."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Literal
+
+from bisector.strategy.links import Hunks
+from bisector.strategy.sampler import Sample
+from bisector.strategy.survey import Jump
+from bisector.trial import Build, Reading, Run
+
+State = Literal["unbuilt", "undecided", "fails", "passes", "unbuildable", "untestable"]
+
+_PREFIX = "hunks "
+_RARE = 1e-4
+"""The rate assumed for a parent that was never seen to fail."""
+
+
+def subject_of(hunks: Hunks) -> str:
+    """`hunks 0-3,7`: the subject holds the whole set, so stored evidence explains itself."""
+    groups = itertools.groupby(enumerate(sorted(hunks)), lambda pair: pair[1] - pair[0])
+    runs = ([hunk for _, hunk in group] for _, group in groups)
+    return _PREFIX + ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def hunks_of(subject: str) -> Hunks:
+    runs = (part.split("-") for part in subject.removeprefix(_PREFIX).split(",") if part)
+    return frozenset(hunk for run in runs for hunk in range(int(run[0]), int(run[-1]) + 1))
+
+
+def _alike(one: Reading, other: Reading) -> bool:
+    if not set(one.reason.split(" and ")) & set(other.reason.split(" and ")):
+        return False
+    cases = [{case.name for case in r.cases if case.failed} for r in (one, other)]
+    hazards = [{(h.kind, h.file) for h in r.hazard_groups} for r in (one, other)]
+    comparable = [bool(a & b) for a, b in (cases, hazards) if a and b]
+    return any(comparable) or not comparable
+
+
+class Subsets:
+    def __init__(self, everything: Hunks, confidence: float, jump: Jump | None) -> None:
+        self.samples: dict[Hunks, Sample] = {everything: Sample(), frozenset(): Sample()}
+        self.commit, self.parent = self.samples[everything], self.samples[frozenset()]
+        self._doubt, self._jump = 1 - confidence, jump
+
+    def add(self, event: Build | Run) -> None:
+        sample = self.samples.setdefault(hunks_of(event.subject), Sample())
+        if isinstance(event, Run) and event.reading.failed:
+            if self._jump and not self._jump.shows_in(event.reading):
+                event = replace(event, reading=Reading("pass"))
+            elif sample is not self.commit and not self._is_the_commits_failure(event.reading):
+                event = replace(event, reading=Reading("untestable", "it fails in another way"))
+        sample.add(event)
+
+    def _is_the_commits_failure(self, reading: Reading) -> bool:
+        return any(_alike(reading, seen) for seen in self.commit.readings if seen.failed)
+
+    def state(self, hunks: Hunks) -> State:
+        """Wald's sequential test between the parent's rate and the commit's.
+
+        The commit's is taken low: a false pass only leaves a hunk too many in the result.
+        """
+        sample = self.samples.get(hunks)
+        if sample is None or sample.build is None:
+            return "unbuilt"
+        if sample.blocked:
+            return "unbuildable" if sample.build.error else "untestable"
+        if sample is self.commit:
+            return "fails"
+        high = 0.7 * self.commit.failures / len(self.commit.readings)
+        low = min(high / 2, max(_RARE, self.parent.failures / max(1, len(self.parent.readings))))
+        evidence = sample.failures * math.log(high / low)
+        evidence += (len(sample.readings) - sample.failures) * math.log((1 - high) / (1 - low))
+        if abs(evidence) < -math.log(self._doubt / 3):
+            return "undecided"
+        return "fails" if evidence > 0 else "passes"

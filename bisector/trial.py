@@ -1,0 +1,110 @@
+"""The plain data that strategies, the lab and the evidence store exchange.
+
+A *subject* is a strategy's name for something that can be built: a commit, an arm of a
+validation or a set of hunks. These classes are stored as JSON, so a new field needs a default.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["pass", "fail", "untestable"]
+Obstacle = Literal["fixture", "other-failure", "machine"]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """A sanitizer's findings that share their access kinds, function and file."""
+
+    kind: str
+    function: str = ""
+    file: str = ""
+    places: tuple[tuple[str, int], ...] = ()
+    count: int = 1
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """What is compared between builds; line numbers move."""
+        return self.kind, self.function, self.file
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """One of the named cases that a fixture ran."""
+
+    name: str
+    failed: bool
+    wrong_values: int | None = None
+    sample: str = ""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one run showed. A count is None where it was not measured."""
+
+    outcome: Outcome
+    reason: str = ""
+    obstacle: Obstacle | None = None
+    exit_code: int | None = None
+    wrong_values: int | None = None
+    hazards: int | None = None
+    hazard_groups: tuple[Hazard, ...] = ()
+    cases: tuple[CaseResult, ...] = ()
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome == "fail"
+
+    @property
+    def count(self) -> int:
+        return (self.wrong_values or 0) + (self.hazards or 0)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A request for one run. `mode` is "plain" or a sanitizer tool in place of the case's own."""
+
+    subject: str
+    mode: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    subject: str
+    reading: Reading
+    seconds: float = 0.0
+    mode: str | None = None
+    source: str = ""
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class BuildError:
+    signature: str
+    """The first error, less paths and line numbers: equal for the same breakage."""
+    excerpt: str = ""
+    files: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Build:
+    subject: str
+    error: BuildError | None = None
+    seconds: float = 0.0
+    fresh: bool = True
+    """Whether a build command ran for this, as opposed to a cache hit or a mere copy."""
+    reads: tuple[str, ...] | None = None
+    """The copy's files that the depfile lists."""
+    source: str = ""
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Abandoned:
+    """A build that was started and then cancelled."""
+
+    subject: str
+    seconds: float = 0.0
+
+
+Event = Build | Run | Abandoned
