@@ -90,10 +90,11 @@ def simulated(count):
                 found = mean(set(dump.faulty) <= set(r.verdict.hunks) for dump, r in pairs)
                 exact = mean(needed(dump) == set(r.verdict.hunks) for dump, r in pairs)
                 builds = [result.builds for _, result in pairs]
+                rounds, runs = (mean(getattr(r, n) for _, r in pairs) for n in ("rounds", "runs"))
+                peer = mean(ddmin for _, ddmin, _ in trials)
                 yield [
-                    name, setting, f"{found:.1%}", f"{exact:.1%}", f"{mean(builds):.1f}", max(builds),
-                    f"{mean(r.rounds for _, r in pairs):.1f}", f"{mean(r.runs for _, r in pairs):.0f}",
-                    f"{mean(ddmin for _, ddmin, _ in trials):,.0f}",
+                    name, setting, f"{found:.1%}", f"{exact:.1%}", f"{mean(builds):.1f}",
+                    max(builds), f"{rounds:.1f}", f"{runs:.0f}", f"{peer:,.0f}",
                 ]  # fmt: skip
 
 

@@ -42,6 +42,8 @@ class Spec(BaseModel):
     fix: PatchFile | None = None
     revert: PatchFile | None = None
     environment: dict[str, str] = {}
+    flags: dict[str, str] = {}
+    """Variables such as NVCC_APPEND_FLAGS, without which the command does not reproduce."""
     conditions: dict[str, str] = {}
     """All that must stay the same for runs to be pooled."""
     private: dict[str, str] = {}

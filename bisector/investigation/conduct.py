@@ -63,6 +63,7 @@ def begin(draft: Spec, repository: Repository, store: Store, listener: Listener)
             "fixtures": files,
             "prerequisites": [read_patch(name, repository, case, store) for name in case.apply],
             "environment": site.environment,
+            "flags": inputs.compiler_flags() if case.build else {},
             "conditions": _conditions(case, site, files),
             "private": {"home": str(Path.home()), "host": socket.gethostname()},
             "seed": secrets.randbits(32),

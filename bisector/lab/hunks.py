@@ -17,7 +17,7 @@ from bisector.strategy.links import Change
 _NAME = re.compile(r"[\w-]+\.(?:[ch]\w{0,2}|in[lc])\b|[A-Za-z_]\w*")
 _DECLARATION = re.compile(
     r"(?:#\s*define|\b(?:struct|class|enum|union|namespace|using|def))\s+(\w+)"
-    r"|(?:\b(?!return\b|else\b|case\b|new\b|throw\b|if\b)\w+|>)[ \t]+[*&]*(\w+)\s*[=(;\[{]"
+    r"|(?:\b(?!return\b|else\b|case\b|new\b|throw\b|if\b)\w+|>)[ \t]+[*&]*(\w+)\s*[=(;\[{,)]"
     r"|^(\w+)\s*=",
     re.MULTILINE,
 )

@@ -91,6 +91,10 @@ def variables(command: str, declared: Sequence[str]) -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if k in names or _STEERING.fullmatch(k)}
 
 
+def compiler_flags() -> dict[str, str]:
+    return {name: value for name, value in variables("", []).items() if name.endswith("FLAGS")}
+
+
 def build_inputs(case: Case) -> dict[str, str]:
     """Everything but the source that can change what the build makes."""
     if case.build is None:

@@ -222,4 +222,5 @@ class View:
 
     @property
     def command(self) -> str:
-        return shlex.join(["bisect-kernel", self.kind, *self.spec.arguments])
+        flags = "".join(f"{name}={shlex.quote(value)} " for name, value in self.spec.flags.items())
+        return flags + shlex.join(["bisect-kernel", self.kind, *self.spec.arguments])

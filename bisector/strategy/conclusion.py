@@ -6,7 +6,7 @@ import numpy as np
 
 from bisector.strategy.gaps import Gap
 from bisector.strategy.graph import Mask
-from bisector.strategy.rates import compare
+from bisector.strategy.rates import Tally, compare
 from bisector.strategy.survey import Survey
 
 _FAILURES_TO_COMPARE = 8
@@ -49,6 +49,8 @@ UNEVEN = Answer(
 
 def conclude(survey: Survey, confidence: float) -> Step:
     """None means that the posterior is still too wide."""
+    if step := _check_forks(survey):
+        return step
     posterior, doubt = survey.posterior, 1 - confidence
     mass = float(posterior.mass[posterior.leader])
     # In simulation a posterior of 0.99 is wrong a little more than 1% of the time; 0.997 is not.
@@ -59,6 +61,29 @@ def conclude(survey: Survey, confidence: float) -> Step:
     hidden = members[list(survey.blocked)].any() or (members & survey.skipped).any()
     if sure or (hidden and mass > 0.9):
         return _unsplit(survey, members) or (_changed(survey, members, doubt) if sure else None)
+    return None
+
+
+def _check_forks(survey: Survey) -> Step:
+    """A branch that forked before the range may have differed from the start.
+
+    When looking for a fix that is common: the branch never had the bug. So where such a branch
+    looks changed, its fork point must be shown not to be.
+    """
+    graph = survey.graph
+    for commit, tally in survey.tallies.items():
+        if not (forks := list(filter(survey.can_test, graph.early_forks(commit)))):
+            continue
+        is_fix = bool(graph.good_side[commit])
+        if bool(tally.failures) == is_fix:
+            continue
+        fork = survey.tallies.get(forks[-1], Tally())
+        fails = fork.failures >= 3
+        if not fails and fork.runs < survey.runs_for_failures(8):
+            return Need((forks[-1],))
+        if fails != is_fix:
+            branch = graph.descendants(forks[-1]) & graph.ancestors(graph.tip)
+            return Detour(branch & ~graph.descendants(graph.root))
     return None
 
 
@@ -87,12 +112,12 @@ def _always_failed(survey: Survey, doubt: float, sure: bool) -> Step:
 
 def _fails_ever_since(survey: Survey, first: int) -> Step:
     """Look for a passing stretch: the failure at `first` may be an older bug, since fixed."""
-    graph, bad = survey.graph, survey.tallies[survey.graph.bad]
+    graph = survey.graph
     if unrun := survey.built - survey.tallies.keys():
         return Need(tuple(sorted(unrun)))
     for commit, tally in survey.tallies.items():
         if not tally.failures:
-            if tally.runs < 16 * bad.runs / bad.failures or commit == first:
+            if tally.runs < survey.runs_for_failures(16) or commit == first:
                 return Need((commit,))
             older = graph.ancestors(commit)
             older[commit] = False
@@ -161,9 +186,6 @@ def _changed(survey: Survey, members: Mask, doubt: float) -> Step:
             continue
         odds = posterior.odds_of_failing_side(survey.tallies[commit])
         against = odds if (commit == after) == is_fix else 1 / odds
-        if against > 1 / doubt and graph.boundary[commit] and not graph.spine[commit]:
-            # A branch that forked outside the range can carry another episode of the bug.
-            return Detour(graph.descendants(commit) & ~graph.spine)
         if against > doubt:
             unsettled.append(commit)
     if unsettled:

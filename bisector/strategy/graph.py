@@ -34,7 +34,8 @@ class Graph:
         while self.parents[chain[-1]]:
             chain.append(self.parents[chain[-1]][0])
         self.spine[chain] = True
-        self.root = chain[-1]
+        self.tip, self.root = chain[0], chain[-1]
+        self._early_forks: dict[int, list[int]] = {}
 
         self.good_side = np.zeros(self.size, bool)
         if self.good is not None:
@@ -68,12 +69,21 @@ class Graph:
     def descendants(self, commit: int) -> Mask:
         """The commit itself included."""
         mask = np.zeros(self.size, bool)
-        if commit <= np.flatnonzero(self.spine)[-1]:
+        if commit <= self.tip:
             mask[commit:] = self.spine[commit:]
         mask[commit] = True
         for node in np.flatnonzero(~self.spine[commit:]) + commit:
             mask[node] |= any(mask[parent] for parent in self.parents[node])
         return mask
+
+    def early_forks(self, commit: int) -> list[int]:
+        """Where the commit's branch left the history before the range, if it never joined it."""
+        if self.spine[commit] or self.boundary[commit] or commit > self.tip:
+            return []
+        if commit not in self._early_forks:
+            forks = np.flatnonzero(self.ancestors(commit) & self.boundary).tolist()
+            self._early_forks[commit] = [] if {self.root, self.good, self.bad} & {*forks} else forks
+        return self._early_forks[commit]
 
     def fails_if(self, commit: int) -> Mask:
         """For each hypothesis, whether `commit` is on the failing side.

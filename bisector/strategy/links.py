@@ -47,10 +47,9 @@ class Links:
 
     def _likeliest(self, providers: set[int], hunk: int) -> set[int]:
         """A name declared in several files is most likely a local one in each."""
-        if len(providers) <= 2:
-            return providers
         path = self._changes[hunk].path
-        return {other for other in providers if self._changes[other].path == path}
+        local = {other for other in providers if self._changes[other].path == path}
+        return local or (providers if len(providers) <= 2 else set())
 
     def in_files(self, files: Iterable[str]) -> set[int]:
         return {hunk for file in files for hunk in self._in_file[PurePosixPath(file).name]}

@@ -130,7 +130,7 @@ class Narrowing:
             elif not clue & kept:
                 kept |= self._links.closure(clue, best)
         # With several jobs, several hunks can prove spare at once: drop them together.
-        common = self._links.closure(best.intersection(*self._with_state("fails")), best)
+        common = best.intersection(*self._with_state("fails"))
         guesses = [common] + [kept] * (not unexplained)
         yield from (
             guess for guess in guesses if guess < best and all(guess & clue for clue in clues)

@@ -111,5 +111,5 @@ class Posterior:
 
 
 def _p_log_p(chances: Floats) -> Floats:
-    logs: Floats = np.log2(np.maximum(chances, 1e-300))
-    return chances * logs
+    terms: Floats = chances * np.log2(np.maximum(chances, 1e-300))
+    return terms

@@ -246,7 +246,7 @@ class Search:
         text += f", leading suspect {self.graph.commits[suspect][:10]} ({suspects[suspect]:.0%})"
         bits = float(-(ranked * np.log2(ranked)).sum())
         # Measured in simulation: about three failures' worth of runs per bit, and 15 to confirm.
-        runs = (3 * bits + 15) * bad.runs / bad.failures
+        runs = self.survey.runs_for_failures(3 * bits + 15)
         rounds = math.ceil(bits / math.log2(load.jobs + 1) - 0.2)
         seconds = rounds * self._seconds_per_build() + runs * self._seconds_per_run() / load.lanes
         return Outlook(text, seconds)

@@ -188,5 +188,10 @@ class Survey:
     def mass_of(self, gap: Gap) -> float:
         return float(self.posterior.mass[gap.cell] * gap.weight / self.cells.weight[gap.cell])
 
+    def runs_for_failures(self, count: float) -> float:
+        """In how many runs the bad end, which has failed by now, fails so often."""
+        bad = self.tallies[self.graph.bad]
+        return count * bad.runs / bad.failures
+
     def can_test(self, commit: int) -> bool:
         return not (commit in self.blocked or self.skipped[commit] or self.set_aside[commit])

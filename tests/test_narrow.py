@@ -1,0 +1,131 @@
+import subprocess
+
+import pytest
+
+import bisector
+from benchmarks.dump import Dump, DumpWorld
+from benchmarks.narrowing import changes_of, commit_dump, needed
+from benchmarks.simulation import simulate
+from bisector.strategy.narrow import Narrowing
+from bisector.strategy.subsets import hunks_of
+from tests.conftest import cli, cli_json
+
+GAP = "\n" * 9
+C = {
+    "build": "cc -Werror=implicit-function-declaration -MD -MF k.d k.c -o k",
+    "run": "./k",
+    "jobs": 1,
+}
+
+
+@pytest.mark.parametrize(("rate", "jobs"), [(1, 1), (0.3, 1), (0.3, 16)])
+@pytest.mark.parametrize("seed", range(3))
+def test_generated_dumps_narrow_to_the_faults_and_what_they_need(seed, rate, jobs):
+    dump = Dump.generate(seed, faults=1 + seed, files=30)
+    result = simulate(Narrowing(changes_of(dump)), DumpWorld(dump, rate, seed, hunks_of), jobs=jobs)
+    roles = {int(hunk): role for hunk, role in result.verdict.roles.items()}
+    assert roles == {hunk: "causes" if hunk in dump.faulty else "compiles" for hunk in needed(dump)}
+
+
+def test_one_fault_with_one_dependency_among_800_hunks():
+    dump = Dump.generate(0, faults=1, chain=1)
+    result = simulate(Narrowing(changes_of(dump)), DumpWorld(dump, 1, 0, hunks_of))
+    assert set(result.verdict.hunks) == needed(dump) and result.builds <= 45
+
+
+def test_a_dump_with_a_real_compiler(tmp_path):
+    dump = Dump.generate(4, faults=1, chain=2, files=20)
+    commit_dump(dump, tmp_path / "dump")
+    result = bisector.narrow(
+        repo=tmp_path / "dump", commit="HEAD", build="cc fixture.c", run="./a.out", jobs=2
+    )
+    assert {hunk["path"] for hunk in result.data["hunks"]} == set(map(dump.path, needed(dump)))
+    assert "faults++" in result.data["patch"]
+
+
+def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):
+    def kernel(top, body):
+        return f'{top}{GAP}#include "moved.h"\nint main(void) {{{GAP}  return {body};\n}}\n'
+
+    moved = "".join(f"int unused{n};\n" for n in range(20))
+    repo.commit(
+        {"k.c": kernel("", "0"), "moved.h": moved, "old.txt": "a", "a.txt": moved, "logo": b"\0a"}
+    )
+    repo.commit({
+        "k.c": kernel('#include "new.h"', "stride()"), "new.h": "int stride(void) { return 1; }\n",
+        "moved.h": "// © 2026\n" + moved, "old.txt": None, "a.txt": None, "b.txt": moved, "logo": b"\0b",
+    })  # fmt: skip
+    flags = ["--repo", repo, "--build", C["build"], "--run", "./k", "--depfile", "k.d"]
+    code, data = cli_json("start", "--narrow", "--save-patch", "bug.patch", *flags)
+    hunks = [(hunk["path"], hunk["role"]) for hunk in data["narrow"]["hunks"]]
+    assert (code, hunks) == (0, [("k.c", "compiles"), ("k.c", "causes"), ("new.h", "compiles")])
+    assert "candidate.patch" in cli("report").stdout
+
+    (tmp_path / "candidate.patch").write_bytes(cli("patch", "--reverse").stdout_bytes)
+    assert bisector.validate(repo=repo, fix="candidate.patch", confidence=0.75, **C).succeeded
+    repo.git("checkout", "-q", "HEAD^")
+    repo.git("apply", tmp_path / "bug.patch")
+    assert subprocess.run("cc k.c && ./a.out", shell=True, cwd=repo).returncode == 1
+
+
+def test_after_since_first_build_the_result_is_the_least_that_builds_and_fails(repo):
+    repo.commit(
+        {"k.c": '#include "k.h"\nint main(void) { return wave(); }\n', "k.h": "", "x.h": "1\n"}
+    )
+    repo.commit({"k.h": "int wave(void) { return 1; }\n", "x.h": "2\n"})
+    result = bisector.narrow(repo=repo, commit="HEAD", **C)
+    assert [(hunk["path"], hunk["role"]) for hunk in result.data["hunks"]] == [("k.h", "unknown")]
+    assert "cannot be told from those needed only to compile" in bisector.render(result)
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"),
+    [
+        ({"data": b"\0bad"}, "binary"),
+        ({"guard": None}, "deleted file"),
+        ({"guard": None, "g": "guard\n"}, "rename"),
+    ],
+)
+def test_a_whole_file_can_be_the_cause(repo, change, kind):
+    repo.commit({"data": b"\0good", "guard": "guard\n", "a": "1\n"})
+    repo.commit(change | {"a": "2\n"})
+    result = bisector.narrow(repo=repo, commit="HEAD", run="grep -q good data && test -e guard")
+    assert [hunk["kind"] for hunk in result.data["hunks"]] == [kind]
+
+
+def test_another_failure_on_the_way_is_not_followed(repo):
+    run = "cmp -s a b || kill -SEGV $$; echo x mismatches=$(cat z)"
+    repo.commit({"a": "1", "b": "1", "z": "0"})
+    repo.commit({"a": "2", "b": "2", "z": "7"})
+    assert [
+        h["path"] for h in bisector.narrow(repo=repo, commit="HEAD", run=run).data["hunks"]
+    ] == ["z"]
+
+
+@pytest.mark.parametrize("run", ["true", "false"])
+def test_a_commit_that_changes_nothing_is_not_narrowed(repo, run):
+    repo.commit({"a": "1"})
+    repo.commit({"a": "2"})
+    result = bisector.narrow(repo=repo, commit="HEAD", run=run, confidence=0.6)
+    assert (result.verdict, result.data["hunks"]) == ("not-reproduced", [])
+
+
+def test_stopped_early_it_gives_the_best_so_far_and_goes_on_elsewhere(repo, tmp_path, monkeypatch):
+    repo.commit({f"f{n:02}": "0\n" for n in range(16)})
+    repo.commit({f"f{n:02}": "1\n" for n in range(16)})
+    (tmp_path / "fixture.sh").write_text("exit $(cat f02)")
+    keys = {"files": ["fixture.sh"], "run": "sh fixture.sh", "max_runs": 17}
+    early = bisector.narrow(repo=repo, commit="HEAD", **keys)
+    assert early.verdict == "inconclusive" and 1 < len(early.data["hunks"]) < 16
+    report = cli("report").stdout
+    cli("export", "-o", "evidence.gz")
+
+    monkeypatch.setenv("BISECT_KERNEL_HOME", str(tmp_path / "elsewhere"))
+    (tmp_path / "fixture.sh").unlink()
+    repo.folder.rename(tmp_path / "moved")
+    assert cli("import", "evidence.gz").stdout.strip() == early.id
+    assert cli("report").stdout == report
+    done = bisector.resume(repo=tmp_path / "moved", max_runs=500)
+    assert [hunk["path"] for hunk in done.data["hunks"]] == ["f02"]
+    cli("import", "evidence.gz")
+    assert bisector.result(early.id) == done

@@ -1,0 +1,134 @@
+"""`validate` on real repositories."""
+
+import shlex
+
+import pytest
+
+import bisector
+from tests.conftest import DATA, PASSING, cli, cli_json, snapshot
+
+BUGGY = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
+QUICK = {"run": "sh run.sh", "confidence": 0.75}
+
+
+def test_a_fix_with_its_own_revert(repo):
+    repo.commit(BUGGY)
+    fix = repo.patch(PASSING)
+    repo.commit(PASSING)
+    revert = repo.patch({"run.sh": "echo 'case mismatches=196 FAIL'; exit 1\n"})
+    flags = ["--rev", "HEAD^", "--fix", fix, "--revert", revert, "--run", "sh run.sh"]
+    code, data = cli_json("validate", "--repo", repo, *flags)
+    assert (code, data["verdict"], data["headline"]) == (0, "fixed", "fix: 473→0, revert: 196")
+    arms = {arm: (counts["runs"], counts["failures"]) for arm, counts in data["arms"].items()}
+    assert arms == {"base": (8, 8), "fix": (70, 0), "revert": (7, 7)}
+    report = cli("report").stdout
+    assert report.startswith("### fix: 473→0, revert: 196")
+    assert "0 failures in 70 runs, so a failure rate below 6.4%" in report
+    assert "differs from the base" in report
+
+
+def test_uncommitted_edits_are_the_default_fix_and_the_revert_is_built_apart(repo):
+    repo.commit({"run.sh": "exit 1\n"})
+    repo.write({"run.sh": "exit 0\n"})
+    before = snapshot(repo)
+    result = bisector.validate(repo=repo, build="true", **QUICK)
+    assert (result.headline, result.data["builds"]) == ("fix: 3→0, revert: 2 (failing runs)", 3)
+    assert "equals the base" in bisector.render(result)
+    assert snapshot(repo) == before
+
+
+@pytest.mark.parametrize("fix", ["topic", "main..topic", "main...topic"])
+def test_a_commit_as_the_fix_and_the_reproducing_command(repo, fix):
+    repo.commit(BUGGY)
+    repo.git("checkout", "-qb", "topic")
+    repo.commit(PASSING)
+    repo.git("checkout", "-q", "main")
+    result = bisector.validate(repo=repo, fix=fix, **QUICK)
+    command = bisector.render(result).split("```sh\n")[1].split("\n```")[0]
+    assert cli_json(*shlex.split(command)[1:])[1]["headline"] == result.headline
+    assert result.verdict == "fixed"
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ("echo 'case mismatches=473 FAIL'; exit 1 # a comment", "not-fixed"),
+        ("echo 'case mismatches=5 FAIL'; exit 1", "reduced"),
+        (
+            f"echo 'case mismatches=0 PASS'; cat {DATA}/sanitizer/racecheck-warning-only.log",
+            "reduced",
+        ),
+        ("kill -SEGV $$", "not-fixed"),
+    ],
+)
+def test_other_verdicts_do_not_read_like_a_fix(repo, script, verdict):
+    repo.commit(BUGGY)
+    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": script}), **QUICK)
+    assert (result.verdict, result.succeeded) == (verdict, False)
+    assert result.headline.startswith("still failing") and "→" not in bisector.render(result)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"build.sh": "echo 'k.c:3: error: no semicolon'; exit 1"}, "no semicolon"),
+        (None, "does not apply"),
+    ],
+)
+def test_a_fix_that_does_not_apply_or_build_shows_why(repo, edit, message):
+    repo.commit(BUGGY | {"build.sh": ""})
+    fix = repo.patch(edit or PASSING)
+    repo.commit({"run.sh": "exit 1\n"})
+    result = cli(
+        "validate", "--repo", repo, "--fix", fix, "--build", "sh build.sh", "--run", "sh run.sh"
+    )
+    assert result.exit_code == 2 and message in result.stderr
+
+
+def test_repeating_a_validation_remembers_that_the_fix_failed(repo, tmp_path):
+    repo.commit(BUGGY)
+    fix = repo.patch({"run.sh": f"! rm {tmp_path}/once 2>/dev/null\n"})
+    (tmp_path / "once").touch()
+    first, second = (bisector.validate(repo=repo, fix=fix, **QUICK) for _ in range(2))
+    assert second.data["arms"]["fix"]["failures"] == 0
+    assert (first.verdict, second.verdict) == ("reduced", "reduced")
+    assert first.id in bisector.render(second)
+
+
+def test_cases_and_samples_are_reported(repo):
+    repo.commit({"out": (DATA / "fixtures" / "fp8-base.log").read_bytes()})
+    fix = repo.patch({"out": (DATA / "fixtures" / "fp8-fixed.log").read_bytes()})
+    report = bisector.render(bisector.validate(repo=repo, fix=fix, run="cat out", confidence=0.75))
+    assert "6 of 10 cases fail, none with the fix, the same 6 after the revert." in report
+    row = next(line for line in report.splitlines() if "`minimal`" in line)
+    assert [cell.strip() for cell in row.split("|")[2:6]] == [
+        "16,384", "pass", "16,384", "`m=128 n=0 actual=1024 expected=512`",
+    ]  # fmt: skip
+
+
+def test_hazards_plain_runs_and_a_second_tool(repo, sanitizer):
+    race = f'[ "$TOOL" != racecheck ] || tail -n +2 {DATA}/sanitizer/model-scratch.log > findings\n'
+    repo.commit({"run.sh": race})
+    keys = {"sanitizer": "racecheck", "also": ["plain", "memcheck"], **QUICK}
+    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": ""}), **keys)
+    report = bisector.render(result)
+    assert result.headline == "fix: 8→0, revert: 8 (hazards)"
+    assert "Plain launches pass (10 runs of the base); it fails under racecheck" in report
+    assert "also clean under memcheck" in report and "2025.3.1" in report
+    row = next(line for line in report.splitlines() if "Read/Write race" in line)
+    assert "`block_max`" in row and "`scratch.cu:16` `scratch.cu:18`" in row and "gone" in row
+
+
+def test_each_hunk(repo):
+    def script(main_loop, comment, drain):
+        return {
+            "run.sh": ("\n" * 9).join(
+                [f"a={main_loop}", f"# {comment}", f"exit $((a + {drain}))\n"]
+            )
+        }
+
+    repo.commit(script(1, "old", 1))
+    result = bisector.validate(
+        repo=repo, fix=repo.patch(script(0, "new", 0)), each_hunk=True, **QUICK
+    )
+    assert [hunk["verdict"] for hunk in result.data["hunks"]] == ["needed", "not needed", "needed"]
