@@ -81,7 +81,9 @@ class _Call:
         case, repository = self.case, self.repository
         if case.paths:
             require_paths([Source.of_commit(repository, c, case.paths) for c in commits], case)
-        flags = self._keys | {
+        # Limits belong to this invocation, not to the question.
+        question = {k: v for k, v in self._keys.items() if k not in ("budget", "max_runs")}
+        flags = question | {
             key: value
             for key, value in pinned_flags.items()
             if not (case.standalone and key == "rev")

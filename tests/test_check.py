@@ -88,7 +88,7 @@ def test_the_cache_follows_every_input_of_the_build(repo, tmp_path, monkeypatch,
         file.parent.mkdir(exist_ok=True)
         file.write_text("1")
     program("mycc", f"echo 'k: {files[4]}' > k.d")
-    build = f"mycc {files[1]} -I{tmp_path}/inc $MODE >> {tmp_path}/build.log; date >> {tmp_path}/build.log"
+    build = f"mycc {files[1]} -I{tmp_path}/inc $MODE; date >> {tmp_path}/build.log"
 
     def builds(**keys):
         inputs = {"files": ["fixture"], "inputs": ["declared"], "depfile": "k.d"}

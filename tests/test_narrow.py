@@ -52,8 +52,10 @@ def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):
         {"k.c": kernel("", "0"), "moved.h": moved, "old.txt": "a", "a.txt": moved, "logo": b"\0a"}
     )
     repo.commit({
-        "k.c": kernel('#include "new.h"', "stride()"), "new.h": "int stride(void) { return 1; }\n",
-        "moved.h": "// © 2026\n" + moved, "old.txt": None, "a.txt": None, "b.txt": moved, "logo": b"\0b",
+        "k.c": kernel('#include "new.h"', "stride()"),
+        "new.h": "int stride(void) { return 1; }\n",
+        "moved.h": "// © 2026\n" + moved,
+        "old.txt": None, "a.txt": None, "b.txt": moved, "logo": b"\0b",
     })  # fmt: skip
     flags = ["--repo", repo, "--build", C["build"], "--run", "./k", "--depfile", "k.d"]
     code, data = cli_json("start", "--narrow", "--save-patch", "bug.patch", *flags)
@@ -100,6 +102,15 @@ def test_another_failure_on_the_way_is_not_followed(repo):
     assert [
         h["path"] for h in bisector.narrow(repo=repo, commit="HEAD", run=run).data["hunks"]
     ] == ["z"]
+
+
+def test_half_an_interface_change_that_computes_other_rubbish_is_not_followed(repo):
+    """As in CUTLASS 4.3.5, where one header alone builds and gives 32,768 wrong values."""
+    run = "case $(cat api user) in 11) n=0;; 22) n=16384;; *) n=32768;; esac; echo k mismatches=$n"
+    repo.commit({"api": "1", "user": "1", "other": "1"})
+    repo.commit({"api": "2", "user": "2", "other": "2"})
+    result = bisector.narrow(repo=repo, commit="HEAD", run=run)
+    assert [hunk["path"] for hunk in result.data["hunks"]] == ["api", "user"]
 
 
 @pytest.mark.parametrize("run", ["true", "false"])

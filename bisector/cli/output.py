@@ -27,7 +27,7 @@ class ProgressPrinter:
     """On a terminal the status is one live line; in a log it is a plain line now and then."""
 
     def __init__(self) -> None:
-        self._next_logged = 0.0
+        self._next_logged, self._logged = 0.0, ""
 
     def __call__(self, line: str, is_status: bool) -> None:
         clear_status()
@@ -37,7 +37,8 @@ class ProgressPrinter:
             )
         elif not is_status:
             click.echo(line, err=True)
-        elif time.monotonic() >= self._next_logged:
+        elif time.monotonic() >= self._next_logged and line != self._logged:
+            self._logged = line
             click.echo(f"... {line}", err=True)
             self._next_logged = time.monotonic() + _LOGGED_STATUS_SECONDS
 

@@ -15,12 +15,14 @@ _STATUS_SECONDS = 0.5
 
 
 def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.2g} s"
+    if seconds < 180:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def label(subject: str) -> str:
+    if subject == "hunks ":
+        return "no hunks"
     return shorten(re.sub(r"^([0-9a-f]{10})[0-9a-f]{30,}", r"\1", subject), 50)
 
 

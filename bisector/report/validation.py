@@ -90,7 +90,7 @@ class ValidationView(View):
                 "Failing runs without it": f"{counts.failures} of {counts.runs}"
                 if counts.runs
                 else None,
-                "Failing cases": ", ".join(map(self.code, counts.failing_cases[:10])) or None,
+                "Failing cases": len(counts.failing_cases) or None,
             }
             for where, result, counts in self._hunks()
         ]

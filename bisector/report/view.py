@@ -182,7 +182,7 @@ class View:
             for why, runs in by_reason.items()
         ]
 
-    def environment_rows(self) -> list[Row]:
+    def environment(self) -> list[tuple[str, str]]:
         spec, investigation = self.spec, self.investigation
         building = duration(sum(build.seconds for build in investigation.builds if build.fresh))
         running = duration(sum(run.seconds for run in investigation.runs))
@@ -218,7 +218,7 @@ class View:
                 f"{self.code(self.id)}, {investigation.created[:10]}, bisect-kernel {spec.version}",
             ),
         ]
-        return [{"What": name, "Used": fact} for name, fact in facts if fact]
+        return [(name, fact) for name, fact in facts if fact]
 
     @property
     def command(self) -> str:

@@ -132,13 +132,18 @@ class Narrowing:
         # With several jobs, several hunks can prove spare at once: drop them together.
         common = best.intersection(*self._with_state("fails"))
         guesses = [common] + [kept] * (not unexplained)
-        yield from (
-            guess for guess in guesses if guess < best and all(guess & clue for clue in clues)
-        )
+        for guess in guesses:
+            is_new = guess < best and self._subsets.state(guess) == "unbuilt"
+            if is_new and all(guess & clue for clue in clues):
+                yield guess
+                # Should it fail, these would be the next round.
+                yield from self._each_left_out(guess) if len(guess) <= jobs else ()
         if len(best - kept) > 2 * jobs or jobs == 1:
             yield from itertools.chain(*unexplained[:1])
-        yield from (best - {hunk} for hunk in reversed(self._ordered(best)) if hunk not in kept)
-        yield from (best - {hunk} for hunk in reversed(self._ordered(best)))
+        yield from sorted(self._each_left_out(best), key=lambda rest: not kept <= rest)
+
+    def _each_left_out(self, hunks: Hunks) -> list[Hunks]:
+        return [hunks - {hunk} for hunk in reversed(self._ordered(hunks))]
 
     def _clues(self, best: Hunks) -> Iterator[Hunks]:
         for hunks in self._with_state("passes", "untestable", "unbuildable"):
@@ -222,4 +227,4 @@ class Narrowing:
             return Outlook(f"{len(self._changes):,} hunks; reproducing the failure")
         best = self._best()
         files = len({self._changes[hunk].path for hunk in best})
-        return Outlook(f"smallest failing set: {len(best):,} hunks in {files:,} files")
+        return Outlook(f"smallest failing set: hunks {len(best):,}, files {files:,}")

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -29,13 +30,32 @@ def hunks_of(subject: str) -> Hunks:
     return frozenset(hunk for run in runs for hunk in range(int(run[0]), int(run[-1]) + 1))
 
 
-def _alike(one: Reading, other: Reading) -> bool:
-    if not set(one.reason.split(" and ")) & set(other.reason.split(" and ")):
+def is_same_failure(reading: Reading, seen: Sequence[Reading]) -> bool:
+    """Whether a run fails as the failing runs in `seen` did.
+
+    Half of an interface change can compile and compute rubbish of its own. So whatever was the
+    same in all of `seen`, a count or a sample, must recur, and what varied must stay in its range.
+    """
+    if not _kinds(reading) & set().union(*map(_kinds, seen)):
         return False
-    cases = [{case.name for case in r.cases if case.failed} for r in (one, other)]
-    hazards = [{(h.kind, h.file) for h in r.hazard_groups} for r in (one, other)]
-    comparable = [bool(a & b) for a, b in (cases, hazards) if a and b]
-    return any(comparable) or not comparable
+    if steady := set.intersection(*({case for case in r.cases if case.failed} for r in seen)):
+        return not steady.isdisjoint(reading.cases)
+    counts = [r.wrong_values for r in seen if r.wrong_values]
+    if counts and reading.wrong_values:
+        slack = 1 if len(counts) > 1 and len(set(counts)) == 1 else 4
+        if not min(counts) / slack <= reading.wrong_values <= max(counts) * slack:
+            return False
+    signs = _signs(reading)
+    return not signs or any(signs & _signs(other) or not _signs(other) for other in seen)
+
+
+def _kinds(reading: Reading) -> set[str]:
+    return set(reading.reason.split(" and "))
+
+
+def _signs(reading: Reading) -> set[object]:
+    cases = [case.name for case in reading.cases if case.failed]
+    return {*cases, *((hazard.kind, hazard.file) for hazard in reading.hazard_groups)}
 
 
 class Subsets:
@@ -54,7 +74,8 @@ class Subsets:
         sample.add(event)
 
     def _is_the_commits_failure(self, reading: Reading) -> bool:
-        return any(_alike(reading, seen) for seen in self.commit.readings if seen.failed)
+        seen = [other for other in self.commit.readings if other.failed]
+        return not seen or is_same_failure(reading, seen)
 
     def state(self, hunks: Hunks) -> State:
         """Wald's sequential test between the parent's rate and the commit's.
