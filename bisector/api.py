@@ -22,6 +22,8 @@ from bisector.investigation.materials import open_repository, read_patch, requir
 from bisector.lab.source import Source
 from bisector.report.render import markdown, view_of
 
+_OF_THE_INVOCATION = ("budget", "max_runs", "scheduler", "via")
+
 Location = str | os.PathLike[str]
 
 
@@ -81,8 +83,8 @@ class _Call:
         case, repository = self.case, self.repository
         if case.paths:
             require_paths([Source.of_commit(repository, c, case.paths) for c in commits], case)
-        # Limits belong to this invocation, not to the question.
-        question = {k: v for k, v in self._keys.items() if k not in ("budget", "max_runs")}
+        # Limits and machines belong to this invocation, not to the question.
+        question = {k: v for k, v in self._keys.items() if k not in _OF_THE_INVOCATION}
         flags = question | {
             key: value
             for key, value in pinned_flags.items()
@@ -251,7 +253,7 @@ def resume(
 ) -> Result:
     """Go on with an investigation, the latest by default. `keys` may change only its limits."""
     overrides = checked_keys({key: value for key, value in keys.items() if value is not None})
-    if fixed := overrides.keys() - {"max_runs", "budget", "jobs", "scheduler", "via"}:
+    if fixed := overrides.keys() - {*_OF_THE_INVOCATION, "jobs"}:
         raise Mistake(f"`{min(fixed)}` cannot change within an investigation. Begin a new one.")
     with closing(Store()) as store:
         name = store.resolve(id)

@@ -43,3 +43,10 @@ def read_limited(file: Path, limit: int) -> bytes:
             f"{file} is larger than the limit of {limit >> 20} MiB. Is it the right file?"
         )
     return content
+
+
+def read_text(file: Path, limit: int) -> str:
+    try:
+        return read_limited(file, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Mistake(f"{file} is not UTF-8 text. Save it as UTF-8.") from None

@@ -4,6 +4,7 @@ A *subject* is a strategy's name for something that can be built: a commit, an a
 validation or a set of hunks. These classes are stored as JSON, so a new field needs a default.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,6 +58,13 @@ class Reading:
     @property
     def count(self) -> int:
         return (self.wrong_values or 0) + (self.hazards or 0)
+
+
+def vanished_cases(failing: Sequence[Reading], passing: Sequence[Reading]) -> list[str]:
+    """The cases that failed in some runs, and of which the others say nothing."""
+    reported = {case.name for reading in passing for case in reading.cases}
+    failed = (case.name for reading in failing for case in reading.cases if case.failed)
+    return [name for name in dict.fromkeys(failed) if passing and name not in reported]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import settings
 
 from bisector.cli.main import main
 from bisector.driver import loop
+from tests.github_server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -149,6 +151,14 @@ def sanitizer(program):
     )
 
 
+@pytest.fixture
+def github(monkeypatch):
+    with serving() as server:
+        monkeypatch.setenv("GITHUB_API_URL", server.url)
+        monkeypatch.setenv("GH_TOKEN", "token")
+        yield server
+
+
 def cli(*arguments, **options):
     words = [os.fspath(word) if isinstance(word, os.PathLike) else word for word in arguments]
     return CliRunner().invoke(
@@ -159,3 +169,10 @@ def cli(*arguments, **options):
 def cli_json(*arguments):
     result = cli(*arguments, "--json")
     return result.exit_code, json.loads(result.stdout)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

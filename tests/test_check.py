@@ -214,3 +214,17 @@ def test_names_and_output_that_are_not_utf8(repo):
     repo.commit(PASSING | {name: b"\xe9\n"})
     result = check(repo, "cat caf*; sh run.sh", apply=[repo.patch({name: b"\xe8\n"})])
     assert result.verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict"),
+    [
+        ("sh -c 'kill -SEGV $$' | tee log", "fail"),
+        ("./missing 2>&1 | tail", "untestable"),
+        ("yes | head -1", "pass"),
+        ("! (echo wrong; false) | grep wrong", "fail"),
+    ],
+)
+def test_a_pipe_that_only_relays_hides_no_exit_code(repo, run, verdict):
+    repo.commit()
+    assert check(repo, run).verdict == verdict

@@ -62,6 +62,7 @@ def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):
     hunks = [(hunk["path"], hunk["role"]) for hunk in data["narrow"]["hunks"]]
     assert (code, hunks) == (0, [("k.c", "compiles"), ("k.c", "causes"), ("new.h", "compiles")])
     assert "candidate.patch" in cli("report").stdout
+    assert "| Which lines? | `narrowed` |" in cli("start", "--narrow", *flags).stdout
 
     (tmp_path / "candidate.patch").write_bytes(cli("patch", "--reverse").stdout_bytes)
     assert bisector.validate(repo=repo, fix="candidate.patch", confidence=0.75, **C).succeeded

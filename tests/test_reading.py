@@ -149,6 +149,7 @@ GOOGLETEST = """[==========] Running 2 tests from 1 test suite.
         ("E   AssertionError: Mismatched elements: 2 / 8192 (0.0%)", 1, "fail", 2),
         ("Mismatched elements: 1,024 / 8192 (12.5%)", 1, "fail", 1024),
         ("  Disposition: Failed", 255, "fail", None),
+        ("First schedule: Passed\nSecond schedule: Failed", 0, "fail", None),
         ("  Disposition: Passed", 0, "pass", None),
         ("This example requires a GPU of NVIDIA's Hopper Architecture.", 0, "untestable", None),
         ("This example requires CUDA 12.8 or newer.", 0, "untestable", None),

@@ -132,3 +132,17 @@ def test_each_hunk(repo):
         repo=repo, fix=repo.patch(script(0, "new", 0)), each_hunk=True, **QUICK
     )
     assert [hunk["verdict"] for hunk in result.data["hunks"]] == ["needed", "not needed", "needed"]
+
+
+def test_a_patch_that_drops_the_failing_case_is_not_fixed(repo):
+    repo.commit({"run.sh": "echo a mismatches=5 FAIL\necho b mismatches=0 PASS\n"})
+    fix = repo.patch({"run.sh": "echo b mismatches=0 PASS\n"})
+    result = bisector.validate(repo=repo, fix=fix, **QUICK)
+    assert result.verdict == "inconclusive"
+    assert "**No result with the patch** for `a`" in bisector.render(result)
+
+
+def test_a_fixture_that_is_silent_when_it_passes_gets_a_warning(repo):
+    repo.commit(BUGGY)
+    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": ""}), **QUICK)
+    assert result.verdict == "fixed" and "**No result with the patch**" in bisector.render(result)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from bisector.case.schema import FORMAT, WORKTREE, Case, inside_the_copy, is_url, split_file
 from bisector.errors import Mistake
-from bisector.folders import bundled_cases, read_limited
+from bisector.folders import bundled_cases, read_text
 
 MOST_CASE_BYTES = 1 << 20
 _SINGULAR_FLAGS = {"files", "paths", "inputs", "skip_exit_codes", "ignore_hazards"}
@@ -69,9 +69,7 @@ def checked_keys(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        keys = tomllib.loads(read_limited(file, MOST_CASE_BYTES).decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise Mistake(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        keys = tomllib.loads(read_text(file, MOST_CASE_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Mistake(
             f"{file} is not valid TOML: {error}. Put text in straight quotes, and in 'single' "

@@ -21,6 +21,12 @@ def _regex(pattern: str) -> str:
     return pattern
 
 
+def _has_group(pattern: str) -> str:
+    if not re.compile(pattern).groups:
+        raise ValueError("has no group in brackets")
+    return pattern
+
+
 def inside_the_copy(path: str) -> str:
     pure = PurePosixPath(path)
     if pure.is_absolute() or ".." in pure.parts or ".git" in pure.parts:
@@ -76,7 +82,9 @@ class Case(BaseModel):
     )
     depfile: Inside | None = Field(None, description="a path in the copy")
     inputs: list[Text] = Field([], description="a list of outside files or folders")
-    env: list[Text] = Field([], description="a list of environment variables' names")
+    env: list[Annotated[str, Field(pattern=r"^\w+$")]] = Field(
+        [], description="variables' names alone; to set one, put NAME=VALUE before the command"
+    )
     incremental: bool = Field(False, description=_SWITCH)
     build_timeout: Seconds = Field(4 * 3600, description=_DURATION)
 
@@ -92,7 +100,9 @@ class Case(BaseModel):
     match: Regex | None = Field(None, description=_REGEX)
     require: Regex | None = Field(None, description=_REGEX)
     fail_pattern: Regex | None = Field(None, description=_REGEX)
-    count_pattern: Regex | None = Field(None, description=f"{_REGEX} whose last group is a count")
+    count_pattern: Annotated[Regex, AfterValidator(_has_group)] | None = Field(
+        None, description=f"{_REGEX} whose last group is a count"
+    )
     skip_exit_codes: list[Annotated[int, Field(ge=1, le=255)]] = Field(
         [], description="a list of exit codes, such as [2]"
     )
@@ -110,6 +120,8 @@ class Case(BaseModel):
     max_runs: Count = Field(5000, description="a whole number, at least 1")
     budget: Seconds | None = Field(None, description=_DURATION)
     jobs: Annotated[int, Field(ge=1, le=256)] | None = Field(None, description="from 1 to 256")
+    via: Command | None = Field(None, description='a command, such as "ssh gpu-box" or "srun -G1"')
+    scheduler: Text | None = Field(None, description='an address, such as "tls://head:8786"')
 
 
 def is_url(text: str) -> bool:

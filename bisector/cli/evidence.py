@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from bisector.cli import options
-from bisector.cli.output import print_json, print_results
+from bisector.cli.output import print_json, print_markdown, print_results, say
 from bisector.errors import Mistake
 
 
@@ -71,4 +71,71 @@ def import_(file: Path) -> None:
         click.echo("\n".join(import_file(store, file)))
 
 
-COMMANDS = [report, patch, export, import_]
+@click.command(epilog="Example: bisect-kernel comment --issue NVIDIA/cutlass#3596 --post")
+@options.ids
+@click.option("--issue", metavar="OWNER/REPO#N|URL", help="The issue or pull request.")
+@click.option(
+    "--post", is_flag=True, help="Create our comment, or update it. Without this, preview."
+)
+@options.output
+def comment(
+    ids: tuple[str, ...], issue: str | None, post: bool, as_json: bool, templates: Path | None
+) -> None:
+    """Preview or post one comment on these investigations, or the latest."""
+    from bisector import api
+    from bisector.github import comment as comments
+    from bisector.github.client import Issue
+
+    if post and not issue:
+        raise click.UsageError("--post needs --issue.")
+    target = Issue.parse(issue) if issue else None
+    results = [api.result(name) for name in ids or [None]]
+    room = comments.MOST_BODY_BYTES - len(comments.MARKER)
+    body = comments.MARKER + api.render(*results, templates=templates, limit=room)
+    action, url = comments.post(target, body, say) if post and target else ("previewed", None)
+    if as_json:
+        print_json(results[0].data | {"action": action, "url": url, "body": body})
+    elif post:
+        click.echo(f"{action.capitalize()} the comment on {target}: {url}")
+    else:
+        print_markdown(body)
+        say("This is a preview. Add --post to publish it.")
+
+
+@click.command(epilog="Example: bisect-kernel status start-1a2b3c4d")
+@options.one_id
+@options.as_json
+def status(id: str | None, as_json: bool) -> None:
+    """List the investigations; or show one, with its runs by number."""
+    from bisector.evidence.store import Store
+    from bisector.report.status import run_lines, summary
+
+    with closing(Store()) as store:
+        loaded = [store.load(name) for name in ([store.resolve(id)] if id else store.ids())]
+        rows = [summary(investigation, store) for investigation in loaded]
+    if as_json:
+        print_json(rows[0] if id else {"investigations": rows})
+        return
+    lines = [
+        "{id:<18} {created:.16}  {state:<10} {builds} builds, {runs} runs  {headline}".format(**row)
+        for row in rows
+    ]
+    click.echo("\n".join(lines + (run_lines(loaded[0]) if id else [])) or "No investigation yet.")
+
+
+@click.command(epilog="Example: bisect-kernel discard --runs 12-40,57 --why 'the GPU was shared'")
+@options.one_id
+@click.option("--runs", required=True, metavar="N,N-M", help="By their numbers in `status ID`.")
+@click.option("--why", required=True, help="The reason, which every report will show.")
+def discard(id: str | None, runs: str, why: str) -> None:
+    """Throw out runs that you know were spoiled."""
+    from bisector.evidence.discard import discard_runs
+    from bisector.evidence.store import Store
+
+    with closing(Store()) as store:
+        name = store.resolve(id)
+        count = discard_runs(store, name, runs, why)
+    click.echo(f"Runs discarded: {count}. `bisect-kernel resume {name}` reaches a verdict again.")
+
+
+COMMANDS = [report, comment, status, patch, discard, export, import_]

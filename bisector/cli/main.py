@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -33,8 +34,9 @@ class _Commands(click.Group):
             message, code = f"Error: {error}", _MISTAKE
         except OSError as error:
             message, code = f"Error: {error}. Check that path, and the free space.", _MISTAKE
-        clear_status()
-        click.echo(message, err=True)
+        with suppress(OSError):  # The terminal may be what has gone.
+            clear_status()
+            click.echo(message, err=True)
         is_predicate = ctx.invoked_subcommand == "predicate"
         raise SystemExit(_ABORT_GIT_BISECT if is_predicate and code == _MISTAKE else code)
 

@@ -74,6 +74,8 @@ also = _list(
 )
 
 limits = _together(
+    click.option("--via", metavar="CMD", help="Build here, and run through `ssh HOST` or `srun`."),
+    click.option("--scheduler", metavar="ADDRESS", help="Build and run on a Dask cluster."),
     click.option(
         "--max-runs", type=int, metavar="N", help="Stop, resumably, after N runs. Default: 5000."
     ),
@@ -83,8 +85,9 @@ limits = _together(
     ),
 )
 
+case_argument = click.argument("case", required=False, shell_complete=_complete_case)
 case = _together(
-    click.argument("case", required=False, shell_complete=_complete_case),
+    case_argument,
     repo,
     click.option("--build", metavar="CMD", help="Shell command that builds, in a private copy."),
     click.option("--run", metavar="CMD", help="Shell command that runs the fixture there."),
@@ -95,7 +98,7 @@ case = _together(
         "--depfile", metavar="PATH", help="A Make-style dependency file that the build writes."
     ),
     _list("--input", "inputs", "PATH", "An outside file or folder that the build reads."),
-    _list("--env", "env", "NAME", "A variable that steers the build."),
+    _list("--env", "env", "NAME", "The name of a variable that steers the build."),
     click.option("--gpu", metavar="sm_NN", help="Refuse any other GPU; sm_80+ allows newer ones."),
     switch("multi-gpu", "Give each run all the GPUs."),
     click.option("--sanitizer", type=click.Choice(TOOLS), help="Run under Compute Sanitizer."),

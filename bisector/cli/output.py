@@ -43,6 +43,10 @@ class ProgressPrinter:
             self._next_logged = time.monotonic() + _LOGGED_STATUS_SECONDS
 
 
+def say(line: str) -> None:
+    click.echo(line, err=True)
+
+
 def print_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2, ensure_ascii=False))
 

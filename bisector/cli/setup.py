@@ -1,9 +1,14 @@
 """The commands that help to get going, and to tidy up."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import click
 
 from bisector.cli import options
-from bisector.cli.output import print_json
+from bisector.cli.output import print_json, say
+from bisector.errors import Mistake
 
 
 @click.command(epilog="Example: bisect-kernel cases")
@@ -22,4 +27,78 @@ def cases(as_json: bool) -> None:
         click.echo(f"{click.style(case.name, bold=True)}\n  {case.summary}\n  Needs: {case.needs}")
 
 
-COMMANDS = [cases]
+@click.command(epilog="Example: bisect-kernel init --from-issue NVIDIA/cutlass#3596 fp8-bug")
+@click.argument("folder", default=".", type=click.Path(path_type=Path))
+@click.option(
+    "--from-issue", metavar="FILE|URL", help="Draft it from a bug report. Nothing is run."
+)
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+def init(folder: Path, from_issue: str | None, force: bool) -> None:
+    """Write a commented case.toml in FOLDER, by default here."""
+    from bisector.case.bug_report import read_report
+    from bisector.case.draft import write_case
+
+    findings = read_report(_report_text(from_issue)) if from_issue else None
+    file, missing = write_case(folder, findings, force=force)
+    click.echo(f"Wrote {file}. Read it, then try: bisect-kernel check {shlex.quote(str(file))}")
+    if missing:
+        click.echo(f"Not found in the report, and marked TODO: {', '.join(missing)}")
+
+
+def _report_text(name: str) -> str:
+    from bisector.case.bug_report import MOST_REPORT_BYTES
+    from bisector.folders import read_text
+    from bisector.github.client import Issue, read_issue
+
+    if Path(name).exists():
+        return read_text(Path(name), MOST_REPORT_BYTES)
+    if issue := Issue.find(name):
+        return read_issue(issue, say)
+    raise Mistake(f"{name!r} is no file. Give a file, an issue's URL or OWNER/REPO#N.")
+
+
+@click.command(epilog="Example: bisect-kernel doctor model-scratch")
+@options.case_argument
+@options.as_json
+def doctor(case: str | None, as_json: bool) -> None:
+    """Check git, compilers, sanitizer, GPU, disk and token.
+
+    Exits with 2 if something is missing that the tool, or CASE, cannot do without.
+    """
+    from bisector.case.load import load_case
+    from bisector.lab.doctor import examine
+
+    findings = list(examine(load_case(case) if case else None))
+    if as_json:
+        print_json({"checks": [vars(finding) for finding in findings]})
+    for finding in () if as_json else findings:
+        mark, colour = (
+            ("ok", "green")
+            if finding.ok
+            else ("FAIL", "red")
+            if finding.required
+            else ("warn", "yellow")
+        )
+        click.echo(f"{click.style(mark.ljust(4), fg=colour)}  {finding.name}: {finding.found}")
+        if not finding.ok:
+            click.echo(f"      {finding.remedy}")
+    sys.exit(2 if any(finding.required and not finding.ok for finding in findings) else 0)
+
+
+@click.command(epilog="Example: bisect-kernel gc --max-size 5G")
+@click.option(
+    "--max-size", metavar="SIZE", help="Keep at most this much, the latest used. Default: nothing."
+)
+@options.as_json
+def gc(max_size: str | None, as_json: bool) -> None:
+    """Free the build cache. Evidence and builds in use are kept."""
+    from bisector.lab.cache import Cache, parse_size
+
+    freed, kept = Cache().trim(parse_size(max_size) if max_size else -1)
+    if as_json:
+        print_json({"freed_bytes": freed, "kept_bytes": kept})
+    else:
+        click.echo(f"Freed {freed / 2**20:,.1f} MiB; {kept / 2**20:,.1f} MiB of builds are kept.")
+
+
+COMMANDS = [cases, init, doctor, gc]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 
 from bisector.driver.progress import Progress, duration
 from bisector.errors import Cancelled, MachineFault, Mistake
@@ -48,6 +49,8 @@ class Driver:
         self._limits, self._progress = limits, progress
         self._tasks: dict[Future[Build | Run], _Task] = {}
         self._runs = 0
+        self.stopped_early = True
+        """False once the strategy itself has answered: more runs would change nothing."""
 
     def drive(self) -> Verdict:
         site = self._lab.site
@@ -64,13 +67,15 @@ class Driver:
             load = self._load()
             step = self._strategy.ask(load)
             if isinstance(step, Verdict):
+                self.stopped_early = False
                 return step
             if self._runs >= limits.runs:
                 return self._strategy.give_up(f"the limit of {limits.runs:,} runs was reached")
             if limits.seconds and time.monotonic() - started >= limits.seconds:
                 return self._strategy.give_up(f"the budget of {duration(limits.seconds)} ran out")
-            self._progress.waiting(lambda: self._strategy.outlook(self._load()))
             self._follow(step, load, pool)
+            load = self._load()
+            self._progress.waiting(partial(self._strategy.outlook, load), load.building)
             if not self._tasks:
                 return self._strategy.give_up("nothing is left that could be tested")
             done, _ = wait(self._tasks, _TICK_SECONDS, FIRST_COMPLETED)
@@ -95,7 +100,6 @@ class Driver:
                 task.cancel.set()
         new = [subject for subject in plan.builds if subject not in load.building]
         for subject in new[: load.jobs - len(self._load().building)]:
-            self._progress.building(subject)
             start(_Task(subject))
         room = min(load.free_lanes, self._limits.runs - self._runs - len(load.running))
         for trial in plan.runs[:room]:

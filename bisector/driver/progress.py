@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bisector.reading.text import shorten
 from bisector.strategy.protocol import Outlook
@@ -33,15 +33,12 @@ class Progress:
         self._counts: dict[tuple[str, str | None], list[int]] = {}
         self._last_run = ""
 
-    def building(self, subject: str) -> None:
-        self._listener(f"{label(subject)}: building", False)
-
     def ended(self, event: Event) -> None:
         name = label(event.subject)
         if isinstance(event, Abandoned):
             self._listener(f"{name}: build cancelled", False)
         elif isinstance(event, Build):
-            built = f"built in {duration(event.seconds)}" if event.fresh else "ready, with no build"
+            built = f"built in {duration(event.seconds)}" if event.fresh else "ready"
             result = f"does not build: {event.error.signature}" if event.error else built
             self._listener(f"{name}: {result}", False)
         else:
@@ -55,9 +52,11 @@ class Progress:
                 )
                 self._listener(f"{name}: run {counts[1]}: {event.reading.outcome}{details}", False)
 
-    def waiting(self, look: Callable[[], Outlook]) -> None:
+    def waiting(self, look: Callable[[], Outlook], building: Sequence[str]) -> None:
         if time.monotonic() >= self._next_status:
             outlook = look()
             left = f", about {duration(outlook.seconds_left)} to go" if outlook.seconds_left else ""
-            self._listener(outlook.text + left + self._last_run, True)
+            more = f" and {len(building) - 1} more" * (len(building) > 1)
+            doing = f"; building {label(building[0])}{more}" if building else self._last_run
+            self._listener(outlook.text + left + doing, True)
             self._next_status = time.monotonic() + _STATUS_SECONDS

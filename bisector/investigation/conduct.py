@@ -1,6 +1,7 @@
 """Begins an investigation, or takes one up again, and carries it to its verdict."""
 
 import hashlib
+import importlib.util
 import re
 import secrets
 import socket
@@ -25,6 +26,7 @@ from bisector.lab.git import Repository
 from bisector.lab.lab import Lab, rules_of
 from bisector.lab.runner import calls_sanitizer
 from bisector.lab.site import LocalSite, Site
+from bisector.lab.wrapped import WrappedSite
 from bisector.strategy.protocol import Verdict
 
 _STATUS_SECONDS = 2
@@ -37,7 +39,15 @@ def open_site(case: Case) -> Site:
             "--also must choose the tool, but the run command calls compute-sanitizer itself. "
             "Give the bare program as --run, and the tool as --sanitizer."
         )
-    return LocalSite(case)
+    if case.scheduler and case.via:
+        raise Mistake("--scheduler and --via are two ways to reach a GPU. Give one.")
+    if case.scheduler:
+        if not importlib.util.find_spec("distributed"):
+            raise Mistake("--scheduler needs Dask. Install this package as `.[cluster]`.")
+        from bisector.lab.cluster import ClusterSite
+
+        return ClusterSite(case)
+    return WrappedSite(case) if case.via else LocalSite(case)
 
 
 def _conditions(case: Case, site: Site, files: list[Fixture]) -> dict[str, str]:
@@ -63,7 +73,7 @@ def begin(draft: Spec, repository: Repository, store: Store, listener: Listener)
             "fixtures": files,
             "prerequisites": [read_patch(name, repository, case, store) for name in case.apply],
             "environment": site.environment,
-            "flags": inputs.compiler_flags() if case.build else {},
+            "flags": site.flags if case.build else {},
             "conditions": _conditions(case, site, files),
             "private": {"home": str(Path.home()), "host": socket.gethostname()},
             "seed": secrets.randbits(32),
@@ -87,6 +97,8 @@ def resume(
         if investigation.verdict and investigation.verdict["name"] != "inconclusive":
             return
         spec = investigation.spec
+        if {"via", "scheduler"} & overrides.keys():
+            overrides = {"via": None, "scheduler": None, **overrides}
         case = spec.case.model_copy(update=overrides)
         repository = open_repository(case, repo or Path(spec.repository))
         for commit in spec.commits:
@@ -140,7 +152,7 @@ def _carry_out(
             next_status = time.monotonic() + _STATUS_SECONDS
 
     def conclude(verdict: Verdict) -> None:
-        fields = asdict(verdict)
+        fields: dict[str, Any] = asdict(verdict) | {"stopped": driver.stopped_early}
         hazards = (h for run in store.load(name).runs for h in run.reading.hazard_groups)
         files = {file for hazard in hazards for file, _ in hazard.places}
         unpatched = materials.unpatched(fields.get("commit") or spec.options.get("commit"), files)

@@ -115,7 +115,7 @@ class WhichCommit:
         named = verdict["commit"] or (verdict["candidates"] or [verdict["suspect"]])[0]
         parents = self._parents.get(named, [])
         roles = {commit: role for role, commit in self._ends.items() if commit}
-        shown = [*roles, *parents, *verdict["sides"], *verdict["candidates"][:200], named]
+        shown = [*roles, *parents, *verdict["positions"], *verdict["candidates"][:200], named]
         return {
             "parents": parents,
             "oldest": self._oldest,

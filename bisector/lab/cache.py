@@ -34,6 +34,8 @@ class Record:
     outside: dict[str, list[int]] = field(default_factory=dict)
     """The state of the outside files that the depfile lists."""
     reusable: bool = True
+    moved: bool = False
+    """Whether it was built on another machine."""
 
 
 _RECORD = TypeAdapter(Record)

@@ -35,7 +35,7 @@ def run_order(case: Case, key: str, mode: str | None = None) -> RunOrder:
     tool = None if mode == "plain" or calls_sanitizer(case.run) else mode or case.sanitizer
     # What fails in another mode is a finding of its own, whether or not it is the bug.
     rules = replace(rules_of(case), match=None) if mode else rules_of(case)
-    return RunOrder(key, case.run, tool, case.timeout, rules, case.multi_gpu)
+    return RunOrder(key, case.run, tool, case.timeout, rules)
 
 
 class Lab:

@@ -74,6 +74,17 @@ def choose_gpus(gpus: list[Gpu], needed: str | None, where: str = "this machine"
     return [g for g in suitable if (g.name, g.driver) == (suitable[0].name, suitable[0].driver)]
 
 
+def lanes_of(gpus: list[Gpu], multi_gpu: bool) -> list[list[Gpu]]:
+    """The GPUs of each run that can be under way at once."""
+    return [gpus] if multi_gpu or not gpus else [[gpu] for gpu in gpus]
+
+
+def pin(gpus: list[Gpu]) -> dict[str, str]:
+    """The variables that confine a run to its GPUs."""
+    uuids = ",".join(gpu.uuid for gpu in gpus if gpu.pinned)
+    return {"CUDA_VISIBLE_DEVICES": uuids} if uuids else {}
+
+
 def find_sanitizer() -> str | None:
     toolkits = [os.environ.get("CUDA_HOME", "/usr/local/cuda")]
     if nvcc := shutil.which("nvcc"):

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -51,6 +52,13 @@ def _tell_guard(line: str) -> None:
         pipe.write(line.encode())
 
 
+def shell_words(command: str, shell: str = SHELL) -> list[str]:
+    """`./fixture | tee log` must not hide a crash. Any other pipe may mean its last exit code."""
+    receivers = set(re.findall(r"(?<!\|)\|(?!\|)&?\s*(\S*)", command))
+    only_relays = receivers and receivers <= {"tee", "tail", "cat"} and shell.endswith("bash")
+    return [shell, *(["-o", "pipefail"] if only_relays else []), "-c", command]
+
+
 def run(
     command: str | Sequence[str],
     *,
@@ -70,7 +78,7 @@ def run(
         environment |= {"PWD": str(cwd), "GIT_CEILING_DIRECTORIES": str(cwd.parent)}
     _tell_guard("")
     with subprocess.Popen(
-        [SHELL, "-c", command] if isinstance(command, str) else command,
+        shell_words(command) if isinstance(command, str) else command,
         stdin=stdin or subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

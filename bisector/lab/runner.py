@@ -1,8 +1,8 @@
 """Runs a build once, in a copy that is exactly as the build left it."""
 
 import itertools
+import os
 import re
-import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -32,17 +32,15 @@ class RunOrder:
     sanitizer: str | None
     timeout: float
     rules: Rules
-    multi_gpu: bool = False
 
-    def shell_command(self, sanitizer_path: str | None, shell: str = process.SHELL) -> str:
+    def words(self, sanitizer_path: str | None, shell: str = process.SHELL) -> list[str]:
+        words = process.shell_words(self.command, shell)
         if self.sanitizer is None:
-            return self.command
+            return words
         # The count of ignored hazards is taken from those printed, so all must be.
         everything = ["--print-limit", "0"] * bool(self.rules.ignore_hazards)
         options = ["--tool", self.sanitizer, "--target-processes", "all", *everything]
-        return shlex.join(
-            [sanitizer_path or "compute-sanitizer", *options, shell, "-c", self.command]
-        )
+        return [sanitizer_path or "compute-sanitizer", *options, *words]
 
     def reader(self) -> RunReader:
         sanitized = bool(self.sanitizer or _LOG_FILE.search(self.command))
@@ -53,6 +51,12 @@ def calls_sanitizer(command: str) -> bool:
     return bool(_CALLS_SANITIZER.search(command))
 
 
+def library_folders(built: Path) -> list[str]:
+    """A build that has moved has lost its RPATH, so these go on the library path."""
+    libraries = (name for name in tree.listing(built) if re.search(r"\.so[.\d]*$", name))
+    return sorted({str(Path(name).parent) for name in libraries})
+
+
 def run(
     cache: Cache, order: RunOrder, gpus: list[Gpu], log: Path, cancel: threading.Event
 ) -> tuple[Reading, float]:
@@ -60,13 +64,15 @@ def run(
     record = cache.record(order.key)
     if record is None:
         raise MachineFault("a build vanished from the cache while it was in use.")
-    pin = len(gpus) == 1 and gpus[0].pinned
-    env = {"CUDA_VISIBLE_DEVICES": gpus[0].uuid} if pin else {}
-    command = order.shell_command(order.sanitizer and machine.find_sanitizer())
+    env = machine.pin(gpus)
+    command = order.words(order.sanitizer and machine.find_sanitizer())
     reader = order.reader()
     with _fresh_copy(cache, order.key, record, cancel) as copy, ExitStack() as stack:
         for gpu in gpus:
             stack.enter_context(locks.lock(cache.lock_file(gpu.uuid), cancel))
+        if record.moved and (libraries := library_folders(cache.entry(order.key) / "built")):
+            paths = [*(str(copy / name) for name in libraries), os.getenv("LD_LIBRARY_PATH")]
+            env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
         sink = stack.enter_context(logging_to(log, reader.feed))
         started, since = time.monotonic(), time.time() - 0.1
         exit_code = process.run(

@@ -27,6 +27,8 @@ class Site(Protocol):
     environment: dict[str, str]
     """For the report: GPU, driver, compilers and sanitizer."""
     build_inputs: dict[str, str]
+    flags: dict[str, str]
+    """The compiler flags that the builds get from their environment."""
 
     def build(
         self, order: BuildOrder, files: Files, log: Path, cancel: threading.Event
@@ -54,12 +56,13 @@ class LocalSite:
         self.cache = Cache()
         self.jobs = case.jobs or machine.default_jobs(case)
         gpus, runner_facts = self._survey(case)
-        groups = [gpus] if case.multi_gpu or not gpus else [[gpu] for gpu in gpus]
+        groups = machine.lanes_of(gpus, case.multi_gpu)
         self.lanes = len(groups)
         self._free: queue.SimpleQueue[list[Gpu]] = queue.SimpleQueue()
         for group in groups:
             self._free.put(group)
         self.build_inputs = inputs.build_inputs(case)
+        self.flags = inputs.compiler_flags()
         self.environment = runner_facts | machine.compilers_in(self.build_inputs)
 
     def _survey(self, case: Case) -> tuple[list[Gpu], dict[str, str]]:

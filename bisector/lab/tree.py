@@ -1,8 +1,10 @@
 """Writes folders, and puts them back as they were."""
 
+import io
 import os
 import shutil
 import stat
+import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -54,6 +56,18 @@ def mirror(original: Path, wanted: Listing, copy: Path) -> None:
             (copy / name).mkdir()
         else:
             shutil.copy2(original / name, copy / name, follow_symlinks=False)
+
+
+def pack(top: Path) -> bytes:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
+        tar.add(top, ".")
+    return archive.getvalue()
+
+
+def unpack(archive: bytes, top: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(top, filter="tar")
 
 
 def write(top: Path, files: Iterable[File]) -> list[str]:

@@ -19,7 +19,8 @@ _COUNT = re.compile(rf"\bmismatch(?:es|_count) ?[=:] ?{_NUMBER}|Mismatched eleme
 _SAMPLE = re.compile(r"\bactual ?=.*\bexpected ?=")
 _NAME = re.compile(r"([^\s=]+?):?(?:\s+(?![=:])|$)")
 _RESULT = re.compile(
-    r"(?:^|\s)(FAIL|PASS)(?:ED)?[.!]?$|^(FAIL|PASS)(?:ED)?\b(?!:? *0\b)|^(Fail|Pass)ed\.?$"
+    r"(?:^|\s)(FAIL|PASS)(?:ED)?[.!]?$|^(FAIL|PASS)(?:ED)?\b(?!:? *0\b)"
+    r"|(?:^|: )(Fail|Pass)ed\.?$"
 )
 _NO_FAILURES = re.compile(r"\b0 (?:\w+ )?FAIL")
 _STARTS = re.compile(r"\[ RUN +\] (\S+)|Operation: (\S+)|_{3,} (\S.*?) _{3,}$")

@@ -57,7 +57,8 @@ class ValidationView(View):
         bars = {}
         for arm, counts in self.arms.items():
             count = getattr(counts, self.signal)
-            caption = f"{count or 0:,} {_SIGNALS[self.signal]}"
+            noun = _SIGNALS[self.signal].removesuffix("s")
+            caption = "no failure" if count is None else plural(count, noun)
             if self.signal == "failures":
                 count, caption = count / max(1, counts.runs), f"{count} of {counts.runs} runs fail"
             elif counts.failures and not count:
@@ -69,7 +70,7 @@ class ValidationView(View):
     def cases_sentence(self) -> str:
         base, fix, revert = (set(counts.failing_cases) for counts in self.arms.values())
         total = len(self.arms["base"].cases)
-        if total < 2 or not base or not self.arms["fix"].runs:
+        if total < 2 or not base or not base <= self.arms["fix"].cases.keys():
             return ""
         text = f"{len(base)} of {total} cases fail, {len(fix) or 'none'} with the fix"
         if self.arms["revert"].runs:

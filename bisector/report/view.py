@@ -13,6 +13,7 @@ from bisector.evidence.record import Investigation
 from bisector.report.counts import Counts, Tables
 from bisector.report.escape import Escaper
 from bisector.strategy.bounds import rate_ruled_out
+from bisector.trial import vanished_cases
 
 Row = dict[str, object]
 
@@ -162,6 +163,9 @@ class View:
         failed = self.tables.of(subject).failures
         return bool(self.case.sanitizer and failed and plain.runs and not plain.failures)
 
+    def vanished(self, failing: Counts, passing: Counts) -> str:
+        return ", ".join(map(self.code, vanished_cases(failing.failing, passing.readings)[:10]))
+
     def every_run(self) -> str:
         return "\n".join(
             textwrap.fill(
@@ -210,7 +214,7 @@ class View:
             (
                 "Builds",
                 f"{self.build_count:,} in {building}{cancelled}"
-                + f"; {cached} not needed" * bool(cached),
+                + f"; {cached} from the cache" * bool(cached),
             ),
             ("Runs", f"{len(investigation.runs):,} in {running}"),
             (

@@ -104,7 +104,8 @@ class Posterior:
         chances = np.concatenate([clean, -np.diff(clean, prepend=1.0)], axis=-1)
 
         def mean(values: Floats) -> Floats:
-            return (weights[:, None] @ values)[:, 0]
+            means: Floats = (weights[:, None] @ values)[:, 0]
+            return means
 
         terms = mean(_p_log_p(chances)) - _p_log_p(mean(chances))
         return terms[:, : len(HORIZONS)] + terms[:, len(HORIZONS) :].cumsum(1), mean(runs)

@@ -55,6 +55,8 @@ class SearchVerdict(Verdict):
     jump: Jump | None = None
     sticky: bool = False
     uneven: bool = False
+    stale: bool = False
+    """Whether clean builds contradicted the incremental ones."""
 
 
 class Search:
@@ -71,6 +73,7 @@ class Search:
         self.survey = Survey(graph, changes or {}, skipped)
         self._incremental = incremental
         self._clean: set[int] = set()
+        self._stale = False
         self._build_seconds: list[float] = []
         self._run_seconds = self._runs = 0.0
         self._batch: list[int] = []
@@ -123,8 +126,8 @@ class Search:
         unconfirmed = set(answer.witnesses) - self._clean
         if not self._incremental or not unconfirmed:
             return True
-        misled = bool(self._clean)
-        self._demand_clean(set(range(self.graph.size)) if misled else unconfirmed)
+        self._stale = bool(self._clean)
+        self._demand_clean(set(range(self.graph.size)) if self._stale else unconfirmed)
         return False
 
     def _ends(self) -> Answer | Need | None:
@@ -283,12 +286,13 @@ class Search:
             confidence=confidence,
             witnesses=tuple(names[commit] for commit in answer.witnesses),
             suspect=names[suspect] if suspect < len(names) else None,
-            positions={name: self.graph.index[name] for name in sides},
+            positions={names[c]: c for c in sorted({*survey.built, *survey.blocked})},
             size=len(names),
             sides=sides,
             inferred=inferred,
             set_aside=int(survey.set_aside.sum()),
             jump=survey.jump,
+            stale=self._stale,
             sticky=bool(regimes[IS_STICKY].sum() > 0.95),
             uneven=bool(regimes[IS_UNEVEN].sum() > 0.95),
         )

@@ -20,7 +20,7 @@ from bisector.errors import Mistake
 from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
 from bisector.strategy.protocol import Load, Outlook, Plan, Verdict
 from bisector.strategy.sampler import Sample, still_owed
-from bisector.trial import Build, Reading, Run, Trial
+from bisector.trial import Build, Reading, Run, Trial, vanished_cases
 
 ARMS = ("base", "fix", "revert")
 FIX_RUNS = 10
@@ -172,6 +172,10 @@ class Validation:
 
     def _follow_up(self, load: Load) -> Plan | Verdict:
         """The fix has held. Try it in the other modes, then without each of its hunks."""
+        # Many fixtures name a case only when it fails. One that names its passes owes us this one.
+        complete = [r for r in self._arm("base").readings if any(not c.failed for c in r.cases)]
+        if vanished_cases(complete, self._arm("fix").readings):
+            return self.give_up("a case that fails without the patch does not run with it")
         runs = []
         for mode in self._also:
             fix = self._arm("fix", mode)

@@ -1,0 +1,1 @@
+"""Reads bug reports from GitHub, and posts verdicts to it."""

@@ -1,0 +1,189 @@
+"""GitHub's REST API, as far as one issue needs it."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from bisector.errors import Mistake
+from bisector.lab.fixtures import is_secure
+
+TIMEOUT_SECONDS = 30.0
+TRIES = 4
+_LONGEST_WAIT_SECONDS = 600
+_MOST_PAGES = 1000
+
+_NAME = r"(?!\.+(?:[/#]|$))[\w.-]+"
+_SHORT = re.compile(rf"(?P<repository>{_NAME}/{_NAME})#(?P<number>\d+)", re.ASCII)
+_URL = re.compile(
+    rf"(?P<site>https?://[\w.:-]+)/(?P<repository>{_NAME}/{_NAME})"
+    r"/(?:issues|pull)/(?P<number>\d+)(?:[/?#].*)?",
+    re.ASCII,
+)
+_GITHUB_COM = re.compile(r"https?://(?:www\.)?github\.com", re.IGNORECASE)
+
+
+class Unanswered(Mistake):
+    """A request that may or may not have taken effect."""
+
+
+class Forbidden(Mistake):
+    pass
+
+
+@dataclass(frozen=True)
+class Issue:
+    repository: str
+    number: int
+    enterprise: str | None = None
+
+    @classmethod
+    def find(cls, text: str) -> "Issue | None":
+        if (found := _SHORT.fullmatch(text) or _URL.fullmatch(text)) is None:
+            return None
+        site = found.groupdict().get("site")
+        enterprise = site if site and not _GITHUB_COM.fullmatch(site) else None
+        return cls(found["repository"], int(found["number"]), enterprise)
+
+    @classmethod
+    def parse(cls, text: str) -> "Issue":
+        if issue := cls.find(text):
+            return issue
+        raise Mistake(
+            f"{text!r} names no issue. Give OWNER/REPO#N, or an issue's or pull request's URL."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    @property
+    def path(self) -> str:
+        return f"repos/{self.repository}/issues/{self.number}"
+
+    @property
+    def api(self) -> str:
+        default = f"{self.enterprise}/api/v3" if self.enterprise else "https://api.github.com"
+        return (os.environ.get("GITHUB_API_URL") or default).rstrip("/") + "/"
+
+
+def find_token(*, enterprise: bool = False, general: bool = True) -> str | None:
+    names = ["GH_ENTERPRISE_TOKEN"] * enterprise + ["GH_TOKEN", "GITHUB_TOKEN"] * general
+    token = next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise Mistake("the GitHub token holds a space or an odd character. Copy it again.")
+    return token
+
+
+class GitHub:
+    def __init__(self, issue: Issue, token: str | None, say: Callable[[str], None]) -> None:
+        if not is_secure(issue.api):
+            raise Mistake(f"{issue.api} is not https. Correct the address, or GITHUB_API_URL.")
+        self._say = say
+        headers = {"Accept": "application/vnd.github+json", "User-Agent": "bisect-kernel"}
+        # httpx drops the token when a redirect leaves the host.
+        self._http = httpx.Client(
+            base_url=issue.api,
+            headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
+            timeout=TIMEOUT_SECONDS,
+            follow_redirects=True,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        answer: dict[str, Any] = _json(self._request(method, path, body), dict)
+        return answer
+
+    def pages(self, path: str) -> Iterator[dict[str, Any]]:
+        url = f"{path}?per_page=100"
+        for _ in range(_MOST_PAGES):
+            response = self._request("GET", url, None)
+            yield from _json(response, list)
+            if "next" not in response.links:
+                return
+            following, base = response.url.join(response.links["next"]["url"]), self._http.base_url
+            if (following.scheme, following.netloc) != (base.scheme, base.netloc):
+                raise Mistake(
+                    f"the next page is on another host, {following.host}. Check GITHUB_API_URL."
+                )
+            url = str(following)
+        raise Mistake(f"{path} has over {_MOST_PAGES} pages. Check GITHUB_API_URL.")
+
+    def _request(self, method: str, url: str, body: object) -> httpx.Response:
+        """Repeats all but a POST, which only its caller can tell whether to repeat."""
+        for attempt in range(TRIES):
+            try:
+                response = self._http.request(method, url, json=body)
+            except httpx.HTTPError as error:
+                trouble, wait = f"{type(error).__name__}: {error}", None
+            else:
+                if response.is_success:
+                    return response
+                trouble, wait = f"status {response.status_code}", _rate_limit_wait(response)
+                if wait is None and not response.is_server_error:
+                    raise _explain(response)
+            if attempt == TRIES - 1 or (wait is None and method == "POST"):
+                break
+            if wait and wait > _LONGEST_WAIT_SECONDS:
+                raise Mistake(f"GitHub's rate limit ends in {wait / 60:.0f} min. Try again then.")
+            self.pause(2.0**attempt if wait is None else wait, trouble)
+        raise Unanswered(
+            f"{self._http.base_url} did not serve the request ({trouble}). Try again later."
+        )
+
+    def pause(self, seconds: float, trouble: str) -> None:
+        self._say(f"GitHub: {trouble}; trying again in {seconds:.0f} s")
+        time.sleep(seconds)
+
+
+def _json(response: httpx.Response, kind: type) -> Any:
+    try:
+        if isinstance(answer := response.json(), kind):
+            return answer
+    except ValueError:
+        pass
+    raise Mistake(f"{response.url} does not answer as GitHub's API does. Check GITHUB_API_URL.")
+
+
+def _rate_limit_wait(response: httpx.Response) -> float | None:
+    if response.status_code not in (403, 429):
+        return None
+    headers = response.headers
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    if (
+        headers.get("x-ratelimit-remaining") == "0"
+        and headers.get("x-ratelimit-reset", "").isdecimal()
+    ):
+        return max(0, int(headers["x-ratelimit-reset"]) - time.time()) + 1
+    return 60.0 if response.status_code == 429 or "rate limit" in response.text.lower() else None
+
+
+def _explain(response: httpx.Response) -> Mistake:
+    remedies = {
+        401: "The token is wrong or has expired: set GH_TOKEN to a valid one.",
+        403: "The token needs write access to issues, and the issue must not be locked.",
+        404: "Check the issue's name, and that the token can see the repository.",
+    }
+    said = re.search(r'"message": ?"(.{1,200}?)"', response.text)
+    remedy = remedies.get(response.status_code, "Check the issue, and try again.")
+    message = (
+        f"GitHub answered {response.status_code} ({said[1] if said else 'no message'}). {remedy}"
+    )
+    return Forbidden(message) if response.status_code == 403 else Mistake(message)
+
+
+def read_issue(issue: Issue, say: Callable[[str], None]) -> str:
+    # A URL can name any host, and a token for github.com must not go there just to read.
+    trusted = not issue.enterprise or "GITHUB_API_URL" in os.environ
+    github = GitHub(issue, find_token(enterprise=bool(issue.enterprise), general=trusted), say)
+    try:
+        found = github.call("GET", issue.path)
+    finally:
+        github.close()
+    return f"{found.get('title') or ''}\n\n{found.get('body') or ''}"

@@ -1,0 +1,52 @@
+"""Keeps one comment of ours on an issue."""
+
+import os
+from collections.abc import Callable
+from contextlib import closing
+
+from bisector.errors import Mistake
+from bisector.github.client import TRIES, Forbidden, GitHub, Issue, Unanswered, find_token
+
+MARKER = "<!-- bisect-kernel -->\n"
+MOST_BODY_BYTES = 65_536
+LOGIN_VARIABLE = "BISECT_KERNEL_GITHUB_LOGIN"
+
+
+def post(issue: Issue, body: str, say: Callable[[str], None]) -> tuple[str, str]:
+    """Returns "created" or "updated", and the comment's address."""
+    token = find_token(enterprise=bool(issue.enterprise))
+    if token is None:
+        raise Mistake(
+            "posting needs a token that may write to issues. Set GH_TOKEN or GITHUB_TOKEN."
+        )
+    with closing(GitHub(issue, token, say)) as github:
+        login = _login(github)
+        for attempt in range(TRIES):
+            # Looking again matters: a POST that timed out may have gone through.
+            if ours := _find_ours(github, issue, login):
+                path = f"repos/{issue.repository}/issues/comments/{ours}"
+                comment = github.call("PATCH", path, {"body": body})
+                return "created" if attempt else "updated", comment.get("html_url", "")
+            try:
+                comment = github.call("POST", f"{issue.path}/comments", {"body": body})
+                return "created", comment.get("html_url", "")
+            except Unanswered:
+                github.pause(2.0**attempt, "no answer to the new comment")
+    raise Mistake(f"GitHub never confirmed the comment on {issue}. Posting again is safe.")
+
+
+def _login(github: GitHub) -> str:
+    try:
+        return str(github.call("GET", "user").get("login"))
+    except Forbidden:
+        # An app's token, such as a workflow's, may not ask who it is.
+        return os.environ.get(LOGIN_VARIABLE) or "github-actions[bot]"
+
+
+def _find_ours(github: GitHub, issue: Issue, login: str) -> int | None:
+    """The marker alone is not enough: anyone can paste or quote it."""
+    for comment in github.pages(f"{issue.path}/comments"):
+        author = (comment.get("user") or {}).get("login")
+        if author == login and (comment.get("body") or "").startswith(MARKER.strip()):
+            return int(comment["id"])
+    return None

@@ -1,0 +1,103 @@
+"""What a Dask worker does for the cluster site, in its own cache. No folder is shared."""
+
+import pickle
+import tempfile
+import threading
+import zlib
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from distributed import get_worker
+
+from bisector.case.schema import Case
+from bisector.lab import builder, inputs, locks, machine, runner, tree
+from bisector.lab.builder import BuildOrder
+from bisector.lab.cache import Cache, Record, size_limit
+from bisector.lab.machine import Gpu
+from bisector.lab.runner import RunOrder
+from bisector.lab.site import uses_sanitizer
+from bisector.lab.source import File
+from bisector.trial import Build, Reading
+
+
+@dataclass(frozen=True)
+class Survey:
+    version: str
+    gpus: list[Gpu]
+    sanitizer: str | None
+    system: str
+    build_inputs: dict[str, str]
+    flags: dict[str, str]
+    jobs: int
+
+
+class _Unwanted(threading.Event):
+    """Dask cannot stop a running task. It marks it: on a cancel, or when its client is gone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._worker = get_worker()
+        self._key = self._worker.get_current_task()
+
+    def is_set(self) -> bool:
+        task = self._worker.state.tasks.get(self._key)
+        return task is None or task.state == "cancelled"
+
+
+def survey(case: Case) -> Survey:
+    sanitizer = machine.version_of(machine.find_sanitizer()) if uses_sanitizer(case) else None
+    return Survey(
+        metadata.version("bisect-kernel"),
+        machine.visible_gpus(),
+        sanitizer,
+        machine.describe_runner([], None)["System"],
+        inputs.build_inputs(case),
+        inputs.compiler_flags(),
+        machine.default_jobs(case),
+    )
+
+
+def has_build(key: str) -> bool:
+    return Cache().record(key) is not None
+
+
+def pack_source(files: list[File]) -> bytes:
+    return zlib.compress(pickle.dumps(files), 1)
+
+
+def build(order: BuildOrder, source: bytes) -> tuple[Build, bytes, bytes]:
+    """The build, its log and its products."""
+    with closing(Cache()) as cache:
+        result = builder.build(
+            cache, order, lambda: pickle.loads(zlib.decompress(source)), _Unwanted()
+        )
+        entry = cache.entry(order.key)
+        products = b"" if result.error else tree.pack(entry / "built")
+        return result, (entry / "log").read_bytes(), products
+
+
+def run(
+    order: RunOrder, gpus: list[Gpu], products: bytes | None
+) -> tuple[Reading, float, bytes] | None:
+    """The reading, its seconds and its log; None if the products must be sent first."""
+    cancel = _Unwanted()
+    with closing(Cache()) as cache, tempfile.TemporaryDirectory() as folder:
+        cache.hold(order.key, cancel)
+        with locks.lock(cache.lock_file(f"build-{order.key}"), cancel):
+            if cache.record(order.key) is None:
+                if products is None:
+                    return None
+                _install(cache, order.key, products)
+        log = Path(folder, "log")
+        return *runner.run(cache, order, gpus, log, cancel), log.read_bytes()
+
+
+def _install(cache: Cache, key: str, products: bytes) -> None:
+    cache.discard(key)
+    built = cache.entry(key) / "built"
+    tree.unpack(products, built)
+    size = 2 * sum(state[1] for state in tree.listing(built).values())
+    cache.complete(key, Record(Build(""), key, f"builds/{key}", size, moved=True))
+    cache.trim(size_limit())

@@ -1,0 +1,157 @@
+"""Builds here, and runs on the far side of a wrapper such as `ssh HOST` or `srun`.
+
+ssh has its arguments parsed again and srun does not. So the far side is only ever told `bash -s`,
+and everything else, the build's products too, reaches it as a script on standard input.
+"""
+
+import base64
+import re
+import shlex
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bisector.case.schema import Case
+from bisector.errors import Mistake
+from bisector.lab import locks, machine, process, runner, tree
+from bisector.lab.git import to_bytes
+from bisector.lab.log import logging_to
+from bisector.lab.machine import Gpu
+from bisector.lab.runner import RunOrder
+from bisector.lab.site import LocalSite, require_sanitizer, uses_sanitizer
+from bisector.trial import Reading
+
+_QUEUE_SECONDS = 3600
+"""How long a wrapper may take to reach the far side, on top of the run's own timeout."""
+_HELD_BACK = 200
+
+_SURVEY = """
+echo "$MARK ${CUDA_VISIBLE_DEVICES-all}"
+%s 2>/dev/null
+echo "$MARK $(uname -sm)"
+sanitizer=$(PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" command -v compute-sanitizer)
+echo "$MARK $sanitizer"
+[ -z "$sanitizer" ] || "$sanitizer" --version
+end 0
+"""
+_UNPACK = """
+mkdir -p -m 700 "$top" && partial=$(mktemp -d "$top/partial.XXXXXX") || exit
+base64 -d <<'END_OF_PRODUCTS' | tar -xzf - -C "$partial" || exit
+%s
+END_OF_PRODUCTS
+mv -T "$partial" "$top/$key" 2>/dev/null
+"""
+# The heartbeat's write fails once the connection is gone, and then the fixture must go too.
+_RUN = """
+[ -d "$top/$key" ] || end missing
+work=$(mktemp -d "$top/run.XXXXXX") && cp -a "$top/$key" "$work/tree" && cd "$work/tree" || exit
+for folder in %(libraries)s; do export LD_LIBRARY_PATH="$PWD/$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; done
+exec 2>/dev/null
+set -m
+%(command)s </dev/null 2>&1 & job=$!
+trap '' PIPE HUP
+(sleep %(timeout)s; touch "$work/late"; kill -9 -- -$job) </dev/null >/dev/null & timer=$!
+(while sleep 0.5 && printf '\\0'; do :; done; kill -9 -- -$job) </dev/null & heartbeat=$!
+wait $job; result=$?
+[ -e "$work/late" ] && result=late
+kill -9 -- -$job -$timer -$heartbeat
+cd /; rm -rf "$work"
+end $result
+"""  # noqa: E501
+
+
+class WrappedSite(LocalSite):
+    def __init__(self, case: Case) -> None:
+        self._via, self._mark = case.via, f"bisect-kernel-{uuid.uuid4().hex}"
+        self._has_sent = False
+        super().__init__(case)
+
+    def _call(
+        self,
+        script: str,
+        timeout: float,
+        sink: Callable[[bytes], object],
+        cancel: threading.Event | None = None,
+    ) -> str | None:
+        """What the script gave to `end`; None if it never got there."""
+        preamble = f'MARK={self._mark}; top="${{TMPDIR:-/tmp}}/$MARK"\n'
+        preamble += 'end() { echo "$MARK=$1"; exit 0; }\n'
+        tail = bytearray()
+
+        def hold_back(data: bytes) -> None:
+            tail.extend(data.replace(b"\0", b""))
+            found = tail.find(f"{self._mark}=".encode())
+            ready = max(0, len(tail) - _HELD_BACK) if found < 0 else found
+            sink(bytes(tail[:ready]))
+            del tail[:ready]
+
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(to_bytes(preamble + script))
+            stdin.seek(0)
+            process.run(
+                f"{self._via} bash -s", stdin=stdin, timeout=timeout, sink=hold_back, cancel=cancel
+            )
+        ending = re.match(rf"{self._mark}=(\w+)\r?\n".encode(), tail)
+        if ending is None:
+            sink(bytes(tail))
+        return ending[1].decode() if ending else None
+
+    def _survey(self, case: Case) -> tuple[list[Gpu], dict[str, str]]:
+        output = bytearray()
+        ended = self._call(_SURVEY % shlex.join(machine.GPU_QUERY), _QUEUE_SECONDS, output.extend)
+        text = output.decode(errors="replace")
+        if not ended:
+            raise Mistake(
+                f"`{self._via} bash -s` gave no answer: {text.strip()[-300:]}\nIt must run bash on "
+                "the far side, pass standard input on, and ask for no password."
+            )
+        parts = (part.partition("\n") for part in text.split(f"{self._mark} ")[1:])
+        (visible, _, listing), (system, _, _), (self._sanitizer, _, banner) = parts
+        # A batch system may hand out other GPUs next time, and confines each run itself.
+        found = machine.parse_gpus(listing, None)
+        gpus = (
+            found
+            if visible == "all"
+            else [replace(g, pinned=False) for g in found[: bool(visible)]]
+        )
+        gpus = machine.choose_gpus(gpus, case.gpu, "the far side")
+        require_sanitizer(case, self._sanitizer, "the far side")
+        version = machine.version_in(banner) if uses_sanitizer(case) else None
+        return gpus, machine.describe_runner(gpus, version, system)
+
+    def _run_on(
+        self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event
+    ) -> tuple[Reading, float]:
+        built = self.cache.entry(order.key) / "built"
+        pin = ["env", *(f"{name}={value}" for name, value in machine.pin(gpus).items())]
+        run = _RUN % {
+            "libraries": shlex.join(runner.library_folders(built)),
+            "command": shlex.join([*pin, *order.words(self._sanitizer, "bash")]),
+            "timeout": f"{order.timeout:f}",
+        }
+        reader, timeout = order.reader(), order.timeout + _QUEUE_SECONDS
+        with ExitStack() as stack:
+            for gpu in gpus:
+                stack.enter_context(locks.lock(self.cache.lock_file(gpu.uuid), cancel))
+            sink = stack.enter_context(logging_to(log, reader.feed))
+            started = time.monotonic()
+            result = self._call(f"key={order.key}{run}", timeout, sink, cancel)
+            if result == "missing":
+                self._has_sent = True
+                unpack = _UNPACK % base64.encodebytes(tree.pack(built)).decode().strip()
+                result = self._call(f"key={order.key}{unpack}{run}", timeout, sink, cancel)
+        seconds = time.monotonic() - started
+        if result is None or result == "missing":
+            return Reading("untestable", "the wrapper ended before the run did", "machine"), seconds
+        return reader.finish(None if result == "late" else int(result)), seconds
+
+    def close(self) -> None:
+        if self._has_sent:
+            with suppress(OSError):
+                self._call('rm -rf "$top"', 20, len)
+        super().close()

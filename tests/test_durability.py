@@ -1,0 +1,174 @@
+"""Kills, machine faults, changed conditions and sharing."""
+
+import random
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+import bisector
+from benchmarks import kills
+from bisector import Mistake, folders
+from bisector.lab import log, tree
+from tests.conftest import PASSING, SCRIPTS, cli, cli_json, eventually
+
+
+def tool(*arguments):
+    command = [sys.executable, "-m", "bisector", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("command", kills.COMMANDS)
+def test_kills_lose_nothing(command):
+    assert kills.investigate(command, random.Random(command), most_kills=3)
+
+
+def test_a_running_investigation_is_shown_kept_from_gc_and_interrupted(repo, tmp_path):
+    repo.commit()
+    bisector.check(repo=repo, build="echo old > product", run="true", runs=1)
+    run = f"touch {tmp_path}/started; sleep 600"
+    with tool("check", "--repo", repo, "--build", "echo new > product", "--run", run) as running:
+        eventually((tmp_path / "started").exists)
+        assert [row["state"] for row in cli_json("status")[1]["investigations"]] == [
+            "finished",
+            "running",
+        ]
+        assert "is running" in cli("resume").stderr
+        assert cli_json("gc")[1] == {"freed_bytes": 8, "kept_bytes": 8}
+        running.terminate()
+        running.communicate()
+    assert running.returncode == 130
+    assert [row["state"] for row in cli_json("status")[1]["investigations"]] == [
+        "finished",
+        "resumable",
+    ]
+
+
+def test_the_cache_keeps_to_its_limit(repo, monkeypatch):
+    monkeypatch.setenv("BISECT_KERNEL_CACHE_LIMIT", "5K")
+    for n in range(4):
+        repo.commit({"k": str(n) * 1000})
+        bisector.check(repo=repo, run="true", runs=1)
+    assert len(list(folders.cache().glob("builds/*"))) == 2
+
+
+def test_two_invocations_share_a_build_and_take_turns_on_the_gpu(repo, gpus, tmp_path):
+    gpus("H100, 9.0")
+    repo.commit()
+    run = f"mkdir {tmp_path}/gpu && sleep 0.05 && rmdir {tmp_path}/gpu"
+    flags = ["--repo", repo, "--build", f"echo >> {tmp_path}/builds; sleep 0.5", "--run", run]
+    both = [tool("check", *flags), tool("check", *flags)]
+    assert [(process.communicate(), process.returncode)[1] for process in both] == [0, 0]
+    assert (tmp_path / "builds").read_text() == "\n"
+
+
+@pytest.mark.parametrize(
+    ("stage", "fault", "cause"),
+    [
+        ("run", "echo 'CUDA error: no CUDA-capable device is detected'; exit 2", "no CUDA-capable"),
+        ("run", "kill -9 $$", "lack of memory"),
+        ("build", "echo 'cc: fatal error: Killed signal terminated program cc1'; exit 1", "Killed"),
+        ("build", "echo 'error: No space left on device'; exit 1", "No space"),
+    ],
+)
+def test_a_machine_fault_stops_the_search_and_is_no_fact_about_a_commit(
+    repo, tmp_path, stage, fault, cause
+):
+    commits = repo.history("...FF")
+    (tmp_path / "tries").touch()
+    faulty = f"[ $(wc -l < {tmp_path}/tries) -lt 4 ] && grep -q '# 0' run.sh && {{ echo >> {tmp_path}/tries; {fault}; }}"
+    with pytest.raises(Mistake, match=f"failed 3 times.*{cause}"):
+        bisector.bisect(repo=repo, **SCRIPTS | {stage: f"{faulty}; {SCRIPTS[stage]}"})
+    result = bisector.resume()
+    assert (
+        result.data["commit"] == commits[3]
+        and cause not in bisector.render(result).split("Environment")[0]
+    )
+
+
+def test_a_full_disk_while_copying_stops_and_resumes(repo, monkeypatch):
+    repo.commit(PASSING)
+    with monkeypatch.context() as full:
+        full.setattr(tree, "mirror", lambda *_: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123, SIM115
+        with pytest.raises(Mistake, match="No space left"):
+            bisector.check(repo=repo, run="sh run.sh")
+    assert bisector.resume().verdict == "pass"
+
+
+@pytest.mark.parametrize("change", ["fixture k.sh", "C compiler", "GPU", "$CXXFLAGS", "outside.py"])
+def test_resume_notices_changed_conditions(repo, tmp_path, gpus, program, monkeypatch, change):
+    repo.commit()
+    for name in ("k.sh", "outside.py"):
+        (tmp_path / name).write_text("")
+    bisector.check(
+        repo=repo, files=["k.sh"], build="true", run=f"cat {tmp_path}/outside.py", max_runs=1
+    )
+    {
+        "C compiler": lambda: program("cc", "echo cc 99"),
+        "GPU": lambda: gpus("H100, 9.0"),
+        "$CXXFLAGS": lambda: monkeypatch.setenv("CXXFLAGS", "-O0"),
+    }.get(change, lambda: (tmp_path / change.split()[-1]).write_text("new"))()
+    result = cli("resume")
+    assert result.exit_code == 2 and change in result.stderr
+
+
+def test_resume_after_the_cache_is_gone(repo):
+    repo.commit()
+    bisector.check(repo=repo, build="touch k", run="test -e k", max_runs=4)
+    cli("gc")
+    assert (bisector.resume(max_runs=99).headline, bisector.result().data["builds"]) == (
+        "pass: 0 of 10 runs failed",
+        2,
+    )
+
+
+def test_spoiled_runs_can_be_discarded_and_the_report_says_so(repo, tmp_path):
+    repo.commit({"run.sh": "exit 1\n"})
+    (tmp_path / "once").touch()
+    fix = repo.patch({"run.sh": f"! rm {tmp_path}/once 2>/dev/null\n"})
+    first = bisector.validate(repo=repo, fix=fix, run="sh run.sh", confidence=0.75)
+    (number,) = (
+        line.split()[0]
+        for line in cli("status", first.id).stdout.splitlines()
+        if "fix: fail" in line
+    )
+    assert "not among the runs" in cli("discard", "--runs", "9999", "--why", "x").stderr
+    cli("discard", "--runs", number, "--why", "the GPU was shared")
+    assert (first.verdict, bisector.result().verdict, bisector.resume().verdict) == (
+        "reduced",
+        "inconclusive",
+        "fixed",
+    )
+    assert "1 run (1 failing), because `the GPU was shared`" in bisector.render()
+
+
+def test_endless_output_is_counted_whole_and_kept_in_part(repo):
+    repo.commit()
+    run = "yes progress | head -c 6M; echo; echo a mismatches=3; head -c 6M /dev/zero | tr '\\0' x; echo ' mismatches=4'"
+    assert bisector.check(repo=repo, run=run, runs=1).data["revisions"][0]["wrong_values"] == 7
+    (kept,) = folders.state().glob("logs/*/*-run.log")
+    assert kept.stat().st_size < 2 * log.KEPT_BYTES + 100
+
+
+def test_a_newer_or_damaged_store_is_refused_untouched():
+    cli("status")
+    file = folders.state() / "evidence.sqlite"
+    with sqlite3.connect(file) as db:
+        db.execute("PRAGMA user_version = 99")
+    assert "Upgrade" in cli("status").stderr
+    file.write_bytes(b"rubbish" * 999)
+    assert cli("status").exit_code == 2 and file.read_bytes() == b"rubbish" * 999
+
+
+def test_predicate_serves_git_bisect_run(repo):
+    commits = repo.history("...1.s.FFF")
+    repo.git("bisect", "start", "HEAD", commits[0])
+    predicate = [sys.executable, "-m", "bisector", "predicate", "--confidence", "0.5"]
+    output = repo.git(
+        "bisect", "run", *predicate, "--build", SCRIPTS["build"], "--run", SCRIPTS["run"]
+    )
+    assert f"{commits[7]} is the first bad commit" in output
+    assert cli("predicate", "--repo", repo, "--run", "exit 125").exit_code == 125
+    assert cli("predicate", "--repo", repo, "--run", "kill -9 $$").exit_code == 128
+    assert cli("predicate", "--repo", repo, "--typo").exit_code == 128

@@ -1,0 +1,209 @@
+"""Cases: written by hand, drafted from bug reports, and bundled."""
+
+import hashlib
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import bisector
+from bisector import Mistake, folders
+from bisector.case.bug_report import read_report
+from bisector.case.load import load_case
+from tests.conftest import cli, cli_json
+
+COMMIT = "59e3a3338d516ca6ce0e073af8da65289678a35c"
+REPORT = """[BUG] A reduction goes wrong
+
+Steps to reproduce
+
+In a checkout of {commit}:
+
+{fence}
+curl -fL {url}/pinned/923e9400d6901f90/k.cu -o probe.cu
+nvcc -std=c++17 -lineinfo \\
+  -gencode=arch=compute_100a,code=sm_100a \\
+  -Iinclude probe.cu -o probe
+compute-sanitizer --tool racecheck --error-exitcode 3 \\
+  ./probe --repetitions 3
+{fence}
+
+make sure that the GPU is idle. It gave 473 wrong values on a B200, and v4.7.1 was not tried.
+"""
+
+
+@pytest.mark.parametrize("fence", ["", "```"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_report_with_or_without_fences(tmp_path, fence, newline):
+    text = REPORT.format(commit=COMMIT, fence=fence, url="https://example.invalid")
+    (tmp_path / "report.txt").write_text(text, encoding="utf-8-sig", newline=newline)
+    assert "TODO" not in cli("init", "--from-issue", "report.txt", "bug").stdout
+    case = load_case("bug")
+    assert (case.rev, case.bad, case.gpu) == (COMMIT, COMMIT, "sm_100")
+    assert case.files == ["https://example.invalid/pinned/923e9400d6901f90/k.cu:probe.cu"]
+    assert case.build.endswith("code=sm_100a -Iinclude probe.cu -o probe")
+    assert (case.run, case.sanitizer) == ("./probe --repetitions 3", "racecheck")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "```\n$ git clone https://example.invalid/cutlass && cd cutlass\n$ git checkout v3.9.2\n"
+            "$ mkdir build && cd build\n$ cmake .. -DCUTLASS_NVCC_ARCHS=90a\n"
+            "[me@box build]$ make 48_gemm -j8 && ./examples/48_gemm --m=64\n```",
+            {
+                "revisions": ["v3.9.2"],
+                "build": "mkdir build && cd build && cmake .. -DCUTLASS_NVCC_ARCHS=90a && make 48_gemm -j8",
+                "run": "cd build && ./examples/48_gemm --m=64",
+                "gpu": "sm_90",
+            },
+        ),
+        (
+            "```c++\n// nvcc k.cu -I /work/me/cutlass/include -Icutlass/tools -o k\n#include <x>\n```",
+            {"build": "nvcc k.cu -I include -Itools -o k", "run": "./k", "missing_files": []},
+        ),
+        (
+            "Fails on H100.\n```python\nimport torch\n```\nStart it as `BLOCK=1 python3 k.py`.",
+            {"build": None, "run": "BLOCK=1 python3 k.py", "inline": {"k.py": "import torch\n"}},
+        ),
+        (
+            "compute-sanitizer --tool racecheck --racecheck-report all ./k",
+            {
+                "run": "compute-sanitizer --tool racecheck --racecheck-report all ./k",
+                "sanitizer": None,
+            },
+        ),
+        ("Use revision 246e9206: CUTLASS " + COMMIT, {"revisions": ["246e9206", COMMIT]}),
+        ("for t in a b; do\n  compute-sanitizer make $t\ndone", {"run": None}),
+    ],
+)
+def test_other_styles_of_report(text, expected):
+    findings = read_report(text)
+    assert {name: getattr(findings, name) for name in expected} == expected
+
+
+def test_what_a_report_lacks_is_marked_and_nothing_is_replaced(tmp_path):
+    (tmp_path / "report").write_text('It is "wrong".\x07\nrun = "false"\n')
+    assert "TODO: rev, gpu, files, build, run" in cli("init", "--from-issue", "report").stdout
+    assert tomllib.loads((tmp_path / "case.toml").read_text()).keys() == {"format", "summary"}
+    assert "--force" in cli("init").stderr
+    assert cli("init", "--force").exit_code == 0 and load_case(".").run == "./fixture"
+
+
+def test_from_an_issue_to_a_comment(repo, github, gpus, program, sanitizer, monkeypatch):
+    gpus("B200, 10.0")
+    program("nvcc", "[ $1 = --version ] || cc -x c -Iinclude probe.cu -o probe")
+    github.files["/pinned/923e9400d6901f90/k.cu"] = (
+        b'#include "k.h"\nint main(void) { return WRONG; }'
+    )
+    commit = repo.commit({"include/k.h": "#define WRONG 1\n"})
+    github.issue["body"] = REPORT.format(commit=commit, fence="```", url=github.url)
+    fix = repo.patch({"include/k.h": "#define WRONG 0\n"})
+    monkeypatch.chdir(repo)
+    post = ["comment", "--issue", "o/r#1", "--post"]
+    for command in (["init", "--from-issue", "o/r#1"], ["validate", ".", "--fix", fix], post, post):
+        assert cli(*command).exit_code == 0
+    assert ["**Verdict: `fixed`.**" in comment["body"] for comment in github.comments] == [True]
+
+
+def test_a_fixture_url_is_fetched_once_and_its_checksum_recorded(repo, github):
+    repo.commit()
+    github.files["/k.sh"] = b"exit 0"
+    checksum = hashlib.sha256(b"exit 0").hexdigest()
+    keys = {"repo": repo, "run": "sh k.sh", "runs": 1}
+    results = [bisector.check(files=[f"{github.url}/k.sh"], **keys) for _ in range(2)]
+    assert len(github.requests) == 1 and checksum[:16] in bisector.render(results[1])
+    for url, message in [("/k.sh#sha256=00", "has the SHA-256"), ("/repos/none", "--file")]:
+        with pytest.raises(Mistake, match=message):
+            bisector.check(files=[github.url + url], **keys)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            'run = "x"\nsanitiser = "racecheck"',
+            "`sanitiser` is not a case key. Did you mean `sanitizer`",
+        ),
+        ('run = "x"\nmax_runs = true', "`max_runs` cannot be True. Give a whole number"),
+        ('run = "x"\nmatch = "("', "`match` is not a regular expression"),
+        ("run = 'x'\ncount_pattern = 'n=\\d+'", "`count_pattern` has no group"),
+        ('run = "x"\nenv = ["A=1"]', "put NAME=VALUE before the command"),
+        ('run = "x"\nbudget = "soon"', "`budget` 'soon' is not a duration"),
+        ('run = "x"\nfiles = ["nope.cu"]', "nope.cu does not exist"),
+        ('run = "x"\nfiles = ["case.toml:../out"]', "leaves the private copy"),
+        ('run = "x"\nformat = 2', "Upgrade"),
+        ('build = "x"', "`run` is missing"),
+        ("run = “x”", "straight quotes"),
+        ("#" * (1 << 20) + "\n", "limit of 1 MiB"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_mistake_names_the_file_the_key_and_the_remedy(tmp_path, text, message):
+    (tmp_path / "case.toml").write_text(text)
+    with pytest.raises(Mistake) as caught:
+        load_case(".")
+    assert "case.toml" in str(caught.value) and message in str(caught.value)
+
+
+def test_a_case_saved_on_windows_and_flags_over_it(tmp_path):
+    text = 'build = """\na \\\n  b\nc"""\nrun = "x"\nbudget = "1h30m"\n'
+    (tmp_path / "case.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    case = load_case("case.toml", {"run": "y"})
+    assert (case.build, case.run, case.budget) == ("a b\nc", "y", 5400)
+
+
+def test_cases_lists_what_each_needs():
+    cases = {case["name"]: case for case in cli_json("cases")[1]["cases"]}
+    assert len(cases) == 5 and "Has not been run" in cases["gqa-mailbox"]["needs"]
+
+
+@pytest.mark.parametrize("name", ["model-scratch", "model-mailbox"])
+def test_the_models_patches_apply_and_revert_with_no_repository(gpus, sanitizer, name):
+    gpus("H100, 9.0")
+    is_fixed = "grep -qE 'every warp has read|sender = producers' *.cu"
+    result = bisector.validate(name, build="true", run=is_fixed, also=[], confidence=0.75)
+    assert (result.verdict, result.data["revert_equals_base"]) == ("fixed", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "neighbour"),
+    [
+        ("gqa-scratch", "warp_reduce_barrier", "line 464"),
+        ("gqa-mailbox", "if (tid >= NumSplits)", "line 1263"),
+        ("fp8-scale-wave", "if (m_split != 0)", "line 942"),
+    ],
+)
+def test_the_cutlass_cases_on_a_stand_in_file(
+    repo, tmp_path, gpus, sanitizer, name, line, neighbour
+):
+    """Only the blobs' names are changed. The mailbox fix must follow its lines past the scratch fix."""
+    gpus("H100, 9.0", "B200, 10.0")
+    case, stand_in = load_case(name), "".join(f"line {n}\n" for n in range(1, 1400))
+    path = next(w[2:] for w in Path(case.fix).read_text().split() if w.startswith("b/"))
+    repo.commit({path: stand_in} | {f"{top}/other": "" for top in case.paths})
+    fixes = shutil.copytree(folders.bundled("fixes"), tmp_path / "fixes")
+    for folder in [name, "gqa-scratch"][: 1 + bool(case.apply)]:
+        fix, revert = (fixes / folder / f"{kind}.patch" for kind in ("fix", "revert"))
+        real = fix.read_text().split("\n")[1].split()[1].split("..")
+        repo.git("apply", "--unidiff-zero", fix)
+        blobs = repo.git("rev-parse", f"HEAD:{path}").strip(), repo.git("hash-object", path).strip()
+        repo.git("checkout", "-q", ".")
+        for file in (fix, revert):
+            file.write_text(file.read_text().replace(real[0], blobs[0]).replace(real[1], blobs[1]))
+    (tmp_path / "k.sh").write_text(
+        f"grep -B2 -F '{line}' {path} | grep -qx '{neighbour}' && echo k n=1 checked_launches=3 PASS"
+        " && exit; echo k n=1 mismatches=473 FAIL; exit 1"
+    )
+    keys = {"files": ["k.sh"], "build": "true", "run": "sh k.sh", "also": [], "confidence": 0.75}
+    result = bisector.validate(fixes / name, repo=repo, **keys)
+    assert (result.headline, result.data["revert_equals_base"]) == ("fix: 473→0, revert: 473", True)
+
+
+def test_doctor(gpus):
+    assert "warn  GitHub token" in cli("doctor").stdout and cli("doctor").exit_code == 0
+    gpus("H100, 9.0")
+    result = cli("doctor", "gqa-scratch")
+    assert result.exit_code == 2 and "FAIL  GPU: H100 (sm_90)" in result.stdout

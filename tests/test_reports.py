@@ -1,0 +1,119 @@
+import re
+import socket
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import bisector
+from bisector import folders
+from bisector.cli.main import main
+from bisector.report.escape import Escaper, table
+from tests.conftest import DATA, PASSING, cli
+
+NASTY = "@team #12 <img src=x> | `a` ``` </details> [x](y) \\| 1234e56"
+MARKDOWN = MarkdownIt().enable("table")
+TEXT = st.text("a |`\\<>@#*_[]~\n\r\x1b\u202e&")
+
+
+def outside_code(markdown):
+    tokens = MARKDOWN.parse(markdown)
+    inline = [child for token in tokens for child in token.children or ()]
+    return " ".join(
+        t.content for t in tokens + inline if t.type in ("text", "html_block", "html_inline")
+    )
+
+
+@given(TEXT)
+def test_any_text_stays_text(text):
+    escaper = Escaper()
+    cells = table([{"A": escaper.code(text), "B": "end"}])
+    assert outside_code(cells).split() == ["A", "B", "end"]
+    assert outside_code(escaper.fence(text) + "\nend") == "end"
+
+
+def test_one_comment_joins_everything_and_leaks_nothing(repo, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "s3cr3t-value")
+    monkeypatch.setattr(socket, "gethostname", lambda: "gpu-box-7.corp.example")
+    repo.git("remote", "add", "origin", "https://me:hunter2@github.com/o/r.git")
+    good = repo.commit(PASSING)
+    leaks = f"{Path.home()}/x s3cr3t-value gpu-box-7 ghp_{'a' * 36}"
+    script = f"echo '@case actual={NASTY} expected={leaks}'; echo '@case mismatches=3'; cat r.log\n"
+    log = (DATA / "sanitizer" / "model-scratch.log").read_text()
+    bad = repo.commit({"run.sh": script, "r.log": log, "src/scratch.cu": "", "@a|b": ""}, NASTY)
+    keys = {"repo": repo, "run": "API_KEY=hunter2 sh run.sh # @a #3", "confidence": 0.75}
+    results = [
+        bisector.bisect(good=good, **keys),
+        bisector.narrow(commit=bad, **keys),
+        bisector.validate(fix=repo.patch(PASSING), **keys),
+        bisector.check(revs=[good, bad], runs=1, **keys),
+    ]
+    body = cli("comment", *(result.id for result in results)).stdout
+    assert [token.type for token in MARKDOWN.parse(body) if token.level == 0][1:4] == [
+        "paragraph_open", "paragraph_close", "table_open",
+    ]  # fmt: skip
+    plain = outside_code(body)
+    assert not re.search(r"@|#\d|<img|`", plain) and plain.count("<details>") == plain.count(
+        "</details>"
+    )
+    for secret in (f"{Path.home()}/x", "s3cr3t", "gpu-box", "ghp_", "hunter2"):
+        assert secret not in body
+    assert f"(https://github.com/o/r/commit/{bad})" in body
+    assert f"(https://github.com/o/r/blob/{bad}/src/scratch.cu#L16)" in body
+
+
+def test_any_template_can_be_overridden(repo, tmp_path):
+    repo.commit()
+    bisector.check(repo=repo, run="true", runs=1)
+    (tmp_path / "report.md.j2").write_text("{{ sections[0][0].verdict | code }}!")
+    assert cli("report", "--templates", ".").stdout == "`pass`!\n"
+    (tmp_path / "report.md.j2").write_text("{{ typo }}")
+    assert "'typo' is undefined" in cli("report", "--templates", ".").stderr
+
+
+@pytest.mark.parametrize(
+    "report",
+    sorted(folders.bundled("fixes").glob("*/report*.md")),
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_evidence_of_format_1_still_gives_the_kept_verdicts(report):
+    """The files hold real H100 runs. They are never rewritten: every later release must read them."""
+    assert cli("import", DATA / "evidence" / "format-1.json.gz").exit_code == 0
+    ids = re.findall(r"Evidence: `([\w-]+)`", report.read_text())
+    assert ids and all(bisector.result(name).headline in report.read_text() for name in ids)
+    assert "Environment" in bisector.render(*ids)
+
+
+def test_a_store_of_format_1_opens_whole():
+    folders.state().mkdir(parents=True)
+    script = (DATA / "evidence" / "format-1.sql").read_text()
+
+    with sqlite3.connect(folders.state() / "evidence.sqlite") as db:
+        db.executescript(script)
+    result = bisector.result()
+    assert (result.verdict, result.data["runs"], result.data["builds"]) == ("not-fixed", 11, 3)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_every_command_has_an_example_and_is_in_the_manual(name):
+    assert "Example: " in cli(name, "--help").stdout
+    assert re.search(rf"[`#] ?{name}\b", (DATA.parent.parent / "docs" / "commands.md").read_text())
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, bisector.cli.main; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True
+    ).stdout.split()
+    assert "click" in loaded and not {"numpy", "pydantic", "git", "jinja2", "httpx"} & set(loaded)
+
+
+def test_shell_completion_offers_the_bundled_cases():
+    words = {"COMP_WORDS": "bisect-kernel validate model-s", "COMP_CWORD": "2"}
+    result = cli(env={"_BISECT_KERNEL_COMPLETE": "bash_complete", **words})
+    assert result.stdout == "plain,model-scratch\n"
