@@ -111,9 +111,7 @@ def main():
         name = min(COMMANDS, key=investigations.__getitem__)
         kills.update(investigate(name, chance, wanted - kills.total()))
         investigations[name] += 1
-    print(
-        f"Kills: {dict(kills)}. Investigations, each with the right verdict: {dict(investigations)}."
-    )
+    print(f"Kills: {dict(kills)}. Right verdicts: {dict(investigations)}.")
     print("No stored run lost, no corrupt store, no process left.")
 
 

@@ -77,7 +77,8 @@ def test_a_machine_fault_stops_the_search_and_is_no_fact_about_a_commit(
 ):
     commits = repo.history("...FF")
     (tmp_path / "tries").touch()
-    faulty = f"[ $(wc -l < {tmp_path}/tries) -lt 4 ] && grep -q '# 0' run.sh && {{ echo >> {tmp_path}/tries; {fault}; }}"
+    faulty = f"[ $(wc -l < {tmp_path}/tries) -lt 4 ] && grep -q '# 0' run.sh"
+    faulty += f" && {{ echo >> {tmp_path}/tries; {fault}; }}"
     with pytest.raises(Mistake, match=f"failed 3 times.*{cause}"):
         bisector.bisect(repo=repo, **SCRIPTS | {stage: f"{faulty}; {SCRIPTS[stage]}"})
     result = bisector.resume()
@@ -141,11 +142,15 @@ def test_spoiled_runs_can_be_discarded_and_the_report_says_so(repo, tmp_path):
         "fixed",
     )
     assert "1 run (1 failing), because `the GPU was shared`" in bisector.render()
+    again = bisector.validate(repo=repo, fix=fix, run="sh run.sh", confidence=0.75)
+    assert again.verdict == "fixed"
+    assert f"1 failing run of the same patched source, in `{first.id}`" in bisector.render(again)
 
 
 def test_endless_output_is_counted_whole_and_kept_in_part(repo):
     repo.commit()
-    run = "yes progress | head -c 6M; echo; echo a mismatches=3; head -c 6M /dev/zero | tr '\\0' x; echo ' mismatches=4'"
+    run = "yes progress | head -c 6M; echo; echo a mismatches=3; "
+    run += "head -c 6M /dev/zero | tr '\\0' x; echo ' mismatches=4'"
     assert bisector.check(repo=repo, run=run, runs=1).data["revisions"][0]["wrong_values"] == 7
     (kept,) = folders.state().glob("logs/*/*-run.log")
     assert kept.stat().st_size < 2 * log.KEPT_BYTES + 100

@@ -50,18 +50,19 @@ def test_a_report_with_or_without_fences(tmp_path, fence, newline):
     ("text", "expected"),
     [
         (
-            "```\n$ git clone https://example.invalid/cutlass && cd cutlass\n$ git checkout v3.9.2\n"
-            "$ mkdir build && cd build\n$ cmake .. -DCUTLASS_NVCC_ARCHS=90a\n"
+            "```\n$ git clone https://example.invalid/cutlass && cd cutlass\n"
+            "$ git checkout v3.9.2\n$ mkdir build && cd build\n$ cmake .. -DCUTLASS_NVCC_ARCHS=90a\n"
             "[me@box build]$ make 48_gemm -j8 && ./examples/48_gemm --m=64\n```",
             {
                 "revisions": ["v3.9.2"],
-                "build": "mkdir build && cd build && cmake .. -DCUTLASS_NVCC_ARCHS=90a && make 48_gemm -j8",
+                "build": "mkdir build && cd build && cmake .. -DCUTLASS_NVCC_ARCHS=90a"
+                " && make 48_gemm -j8",
                 "run": "cd build && ./examples/48_gemm --m=64",
                 "gpu": "sm_90",
             },
         ),
         (
-            "```c++\n// nvcc k.cu -I /work/me/cutlass/include -Icutlass/tools -o k\n#include <x>\n```",
+            "```c++\n// nvcc k.cu -I /me/cutlass/include -Icutlass/tools -o k\n#include <x>\n```",
             {"build": "nvcc k.cu -I include -Itools -o k", "run": "./k", "missing_files": []},
         ),
         (
@@ -179,7 +180,7 @@ def test_the_models_patches_apply_and_revert_with_no_repository(gpus, sanitizer,
 def test_the_cutlass_cases_on_a_stand_in_file(
     repo, tmp_path, gpus, sanitizer, name, line, neighbour
 ):
-    """Only the blobs' names are changed. The mailbox fix must follow its lines past the scratch fix."""
+    """Only the blobs' names change. The mailbox fix must follow its lines past the scratch fix."""
     gpus("H100, 9.0", "B200, 10.0")
     case, stand_in = load_case(name), "".join(f"line {n}\n" for n in range(1, 1400))
     path = next(w[2:] for w in Path(case.fix).read_text().split() if w.startswith("b/"))
@@ -194,8 +195,8 @@ def test_the_cutlass_cases_on_a_stand_in_file(
         for file in (fix, revert):
             file.write_text(file.read_text().replace(real[0], blobs[0]).replace(real[1], blobs[1]))
     (tmp_path / "k.sh").write_text(
-        f"grep -B2 -F '{line}' {path} | grep -qx '{neighbour}' && echo k n=1 checked_launches=3 PASS"
-        " && exit; echo k n=1 mismatches=473 FAIL; exit 1"
+        f"grep -B2 -F '{line}' {path} | grep -qx '{neighbour}' && echo k n=1 checked_launches=3"
+        " PASS && exit; echo k n=1 mismatches=473 FAIL; exit 1"
     )
     keys = {"files": ["k.sh"], "build": "true", "run": "sh k.sh", "also": [], "confidence": 0.75}
     result = bisector.validate(fixes / name, repo=repo, **keys)

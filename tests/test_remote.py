@@ -17,7 +17,7 @@ BUGGY = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
 
 @pytest.fixture
 def far(tmp_path, program):
-    """A wrapper that, like ssh, has its arguments parsed again, in another folder and environment."""
+    """A wrapper that, like ssh, has its arguments parsed again, and works somewhere else."""
     (tmp_path / "far").mkdir()
     program(
         "remote",
@@ -91,7 +91,8 @@ def test_a_cluster_reaches_the_local_verdict_although_a_worker_dies(repo, tmp_pa
         with pytest.raises(Mistake, match="needs an sm_90 GPU, and the cluster has no"):
             bisector.validate(run="true", gpu="sm_90", scheduler=address, **keys)
 
-        die = f"[ $(grep -c run0 {tmp_path}/runs) = 5 -a $WORKER = run0 ] && kill -9 {workers['run0'].pid}"
+        die = f"[ $(grep -c run0 {tmp_path}/runs) = 5 -a $WORKER = run0 ]"
+        die += f" && kill -9 {workers['run0'].pid}"
         remote = bisector.validate(
             build="test $WORKER = build && cp run.sh built",
             run=f"echo $WORKER >> {tmp_path}/runs; {die} && sleep 600; sh built",

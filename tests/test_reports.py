@@ -82,7 +82,7 @@ def test_any_template_can_be_overridden(repo, tmp_path):
     ids=lambda p: f"{p.parent.name}-{p.stem}",
 )
 def test_evidence_of_format_1_still_gives_the_kept_verdicts(report):
-    """The files hold real H100 runs. They are never rewritten: every later release must read them."""
+    """Real H100 runs, never rewritten: every later release must read them."""
     assert cli("import", DATA / "evidence" / "format-1.json.gz").exit_code == 0
     ids = re.findall(r"Evidence: `([\w-]+)`", report.read_text())
     assert ids and all(bisector.result(name).headline in report.read_text() for name in ids)

@@ -137,14 +137,17 @@ class Store:
             db.executemany("UPDATE events SET discarded = ? WHERE number = ?", updates)
             self.conclude(name, None)
 
-    def failures_elsewhere(self, investigation: Investigation, source: str) -> dict[str, int]:
+    def failures_elsewhere(
+        self, investigation: Investigation, source: str, *, discarded: bool = False
+    ) -> dict[str, int]:
         """By other investigation: how often this source failed under the same conditions."""
         spec = investigation.spec
         rows = self._query(
             """SELECT id, count(*) FROM events JOIN investigations ON id = investigation
                WHERE failed_source IN (SELECT value FROM json_each(?))
-               AND discarded IS NULL AND id != ? AND conditions = ? GROUP BY id""",
+               AND (discarded IS NOT NULL) = ? AND id != ? AND conditions = ? GROUP BY id""",
             json.dumps([source + mode for mode in ("", *spec.case.also)]),
+            discarded,
             investigation.id,
             digest(spec.conditions),
         )

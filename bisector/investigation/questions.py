@@ -152,7 +152,10 @@ class DoesItFix:
         self._arms = {"base": base, "fix": fixed, "revert": reverted}
         self._fix_name = spec.fix.name
         self._partial = _each_left_out(fix) if spec.options.get("each_hunk") else {}
-        self._failed_before = setting.store.failures_elsewhere(setting.investigation, fixed.digest)
+        self._failed_before, self._discarded_before = (
+            setting.store.failures_elsewhere(setting.investigation, fixed.digest, discarded=flag)
+            for flag in (False, True)
+        )
         self.strategy: Strategy = Validation(
             seed=spec.seed,
             confidence=spec.case.confidence,
@@ -173,6 +176,7 @@ class DoesItFix:
             "revert_equals_base": reverted.digest == base.digest,
             "fix_files": base.paths_unlike(fixed),
             "failed_before": self._failed_before,
+            "discarded_before": self._discarded_before,
             "fix_hunks": {subject: where for subject, (where, _) in self._partial.items()},
             "commits": self._materials.repository.describe([self._commit]),
         }

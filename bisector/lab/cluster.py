@@ -176,17 +176,14 @@ class ClusterSite:
     ) -> T:
         # In a closure, or Dask would take the arguments apart in search of futures.
         future = self._client.submit(lambda: task(*arguments), workers=[seat.address], pure=False)
+        patience = _PATIENCE_SECONDS
         try:
             while not cancel.is_set():
                 with suppress(TimeoutError):
                     future.exception(_POLL_SECONDS)  # Only waits.
                     # If the worker dies just now, its result is lost and would be awaited for ever.
-                    result: T = self._client.sync(
-                        self._client.gather,
-                        future,
-                        asynchronous=True,
-                        callback_timeout=_PATIENCE_SECONDS,
-                    )
+                    patience *= 2
+                    result: T = future.result(patience)
                     return result
                 if seat.address not in self._workers():
                     break

@@ -67,7 +67,8 @@ def pack(top: Path) -> bytes:
 
 def unpack(archive: bytes, top: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(top, filter="tar")
+        tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # From Python 3.11.4.
+        tar.extractall(top)
 
 
 def write(top: Path, files: Iterable[File]) -> list[str]:

@@ -18,16 +18,15 @@ jobs:
     runs-on: [self-hosted, linux]
     timeout-minutes: 150
     steps:
-      # The case comes from the base branch, so that the pull request cannot change its own test.
       - uses: actions/checkout@v4
         with:
-          ref: ${{ github.event.pull_request.base.sha }}
+          ref: ${{ github.event.pull_request.head.sha }}
           fetch-depth: 0
           persist-credentials: false
-      - name: Fetch the pull request
+      - name: Take the case from the base, so that the pull request cannot change it
         env:
-          NUMBER: ${{ github.event.pull_request.number }}
-        run: git fetch origin "pull/$NUMBER/head"
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: git checkout --detach "$BASE"
       - uses: actions/checkout@v4
         with:
           repository: ${{ vars.BISECT_KERNEL_REPOSITORY }}
