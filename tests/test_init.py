@@ -51,7 +51,8 @@ def test_a_report_with_or_without_fences(tmp_path, fence, newline):
     [
         (
             "```\n$ git clone https://example.invalid/cutlass && cd cutlass\n"
-            "$ git checkout v3.9.2\n$ mkdir build && cd build\n$ cmake .. -DCUTLASS_NVCC_ARCHS=90a\n"
+            "$ git checkout v3.9.2\n$ mkdir build && cd build\n"
+            "$ cmake .. -DCUTLASS_NVCC_ARCHS=90a\n"
             "[me@box build]$ make 48_gemm -j8 && ./examples/48_gemm --m=64\n```",
             {
                 "revisions": ["v3.9.2"],

@@ -10,7 +10,7 @@ from bisector.report.view import Row, View, plural
 _ROLES = {
     "causes": "causes the failure: without it the rest builds and passes",
     "compiles": "needed only to compile",
-    "unknown": "cannot tell: without it the rest gives no result",
+    "unknown": "needed; cause or not, cannot tell",
 }
 
 
