@@ -83,6 +83,13 @@ def test_a_wrapper_that_cannot_connect_is_refused(repo):
         bisector.check(repo=repo, run="true", via="echo refused; false")
 
 
+def test_a_scheduler_that_cannot_be_reached_gives_one_line(repo):
+    repo.commit()
+    command = ["check", "--repo", repo, "--run", "true", "--scheduler", "tls://127.0.0.1:1"]
+    tool = subprocess.run([sys.executable, "-m", "bisector", *command], capture_output=True)
+    assert tool.returncode == 2 and tool.stderr.count(b"\n") == 1
+
+
 def test_a_cluster_reaches_the_local_verdict_although_a_worker_dies(repo, tmp_path):
     repo.commit(BUGGY)
     keys = {"repo": repo, "fix": repo.patch(PASSING), "confidence": 0.9}

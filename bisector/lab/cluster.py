@@ -37,6 +37,11 @@ _POLL_SECONDS = 0.2
 T = TypeVar("T")
 
 
+class _Client(distributed.Client):
+    def __del__(self) -> None:
+        """The site closes its client. Dask would stall on one that never connected."""
+
+
 @dataclass(frozen=True)
 class _Seat:
     """Room for one build, or for one run on these GPUs."""
@@ -52,7 +57,7 @@ class ClusterSite:
         warnings.filterwarnings("ignore", "Sending large graph")
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
-            self._client = distributed.Client(case.scheduler, timeout=10, set_as_default=False)
+            self._client = _Client(case.scheduler, timeout=10, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise Mistake(
                 f"cannot reach the scheduler: {error}. Check --scheduler, and TLS."

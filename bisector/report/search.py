@@ -79,7 +79,7 @@ class SearchView(View):
         return int(self.facts.get("positions", {}).get(name, 0))
 
     def measured_rows(self) -> list[Row]:
-        commits = {subject.removesuffix(INCREMENTAL) for subject in self.builds}
+        commits = dict.fromkeys(subject.removesuffix(INCREMENTAL) for subject in self.builds)
         return [self._commit_row(c, subject=True) for c in sorted(commits, key=self._position)]
 
     def _commit_row(self, commit: str, *, subject: bool = False) -> Row:
