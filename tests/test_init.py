@@ -34,7 +34,7 @@ make sure that the GPU is idle. It gave 473 wrong values on a B200, and v4.7.1 w
 
 
 @pytest.mark.parametrize("fence", ["", "```"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_report_with_or_without_fences(tmp_path, fence, newline):
     text = REPORT.format(commit=COMMIT, fence=fence, url="https://example.invalid")
     (tmp_path / "report.txt").write_text(text, encoding="utf-8-sig", newline=newline)

@@ -8,7 +8,7 @@ from benchmarks.narrowing import changes_of, commit_dump, needed
 from benchmarks.simulation import simulate
 from bisector.strategy.narrow import Narrowing
 from bisector.strategy.subsets import hunks_of
-from tests.conftest import cli, cli_json
+from tests.conftest import DATA, cli, cli_json
 
 GAP = "\n" * 9
 C = {
@@ -79,6 +79,16 @@ def test_after_since_first_build_the_result_is_the_least_that_builds_and_fails(r
     result = bisector.narrow(repo=repo, commit="HEAD", **C)
     assert [(hunk["path"], hunk["role"]) for hunk in result.data["hunks"]] == [("k.h", "unknown")]
     assert "cannot be told from those needed only to compile" in bisector.render(result)
+
+
+def test_hazards_point_at_the_lines_of_a_new_file(repo):
+    repo.git("remote", "add", "origin", "git@github.com:o/r.git")
+    repo.commit()
+    commit = repo.commit({"src/faults.cu": "new\n", "other": ""})
+    run = f"! test -e src/faults.cu || cat {DATA}/sanitizer/faults-race-all.log"
+    report = bisector.render(bisector.narrow(repo=repo, commit="HEAD", run=run))
+    link = f"https://github.com/o/r/blob/{commit}/src/faults.cu"
+    assert f"(new file), hazards at lines [12]({link}#L12), [13]({link}#L13): **causes" in report
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ class Findings:
 
 
 def read_report(text: str) -> Findings:
-    text = text.replace("\r\n", "\n").replace("\xa0", " ")
+    text = re.sub(r"\r\n?", "\n", text).replace("\xa0", " ")
     tokens = MarkdownIt().parse(text)
     listings = [t.content for t in tokens if t.type == "fence" and _is_program(t.content)]
     prose = text
@@ -72,7 +72,7 @@ def read_report(text: str) -> Findings:
     commands = list(_commands(prose))
     commands += [c for c in _commands("\n".join(spans)) if not _has_kind(c, commands)]
 
-    findings = Findings(summary=text.strip().partition("\n")[0].lstrip("# ")[:200])
+    findings = Findings(summary=text.strip().partition("\n")[0].strip("# ")[:200])
     _sort_commands(commands, findings)
     _find_sources(text, listings, findings)
     findings.revisions = _revisions(prose, commands)

@@ -8,9 +8,9 @@ from bisector.report.counts import Counts
 from bisector.report.view import Row, View, plural
 
 _ROLES = {
-    "causes": "causes the failure: without it the rest builds and passes",
-    "compiles": "needed only to compile",
-    "unknown": "needed; cause or not, cannot tell",
+    "causes": ": **causes the failure**; without it the rest builds and passes",
+    "compiles": ": needed only to compile",
+    "unknown": ": needed, but whether as a cause cannot be told",
 }
 
 
@@ -60,28 +60,27 @@ class NarrowView(View):
             and (self.pieces or role != "result")
         ]
 
-    def piece_rows(self) -> list[Row]:
+    def hunk_lines(self) -> list[str]:
+        """A line for each file and role: long paths would squeeze a table."""
         commit = self.spec.options["commit"]
         hazards = self.counts("commit").hazard_groups.values()
         places = sorted({place for hazard in hazards for place in hazard.places})
-        return [
-            {
-                "Where": self.place(
-                    piece["path"],
-                    piece["line"],
-                    None if piece["kind"] == "deleted file" else commit,
-                ),
-                "What": piece["kind"],
-                "Role": _ROLES[piece["role"]] if self.verdict == "narrowed" else None,
-                "Hazards at": " ".join(
-                    self.place(piece["path"], line, commit)
-                    for file, line in places
-                    if piece["kind"] == "new file" and PurePosixPath(piece["path"]).name == file
-                )
-                or None,
-            }
-            for piece in self.pieces
-        ]
+        groups: dict[tuple[str, str, str], list[int]] = {}
+        for piece in self.pieces:
+            numbers = groups.setdefault((piece["path"], piece["kind"], piece["role"]), [])
+            numbers += filter(None, [piece["line"]])
+        lines = []
+        for (path, kind, role), numbers in groups.items():
+            text = self.place(path, None, None if kind == "deleted file" else commit)
+            text += f" ({kind})" * (kind != "edit")
+            if kind == "new file":
+                numbers = [line for file, line in places if file == PurePosixPath(path).name]
+                text += ", hazards" * bool(numbers)
+            if numbers:
+                links = (self.link(str(line), path, line, commit) for line in numbers)
+                text += f" at line{'s' * (len(numbers) > 1)} {', '.join(links)}"
+            lines.append(text + _ROLES[role] * (self.verdict == "narrowed"))
+        return lines
 
     def validate_command(self) -> str:
         """The reverse of the hunks, tried as a fix of the commit."""

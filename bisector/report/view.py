@@ -84,8 +84,10 @@ class View:
         return f"{text} {self.code(known['subject'][:100])}" if subject and known else text
 
     def place(self, path: str, line: int | None, commit: str | None) -> str:
+        return self.link(self.code(f"{path}:{line}" if line else path), path, line, commit)
+
+    def link(self, text: str, path: str, line: int | None, commit: str | None) -> str:
         """`commit` is one in which that line is where we say it is, if there is one."""
-        text = self.code(f"{path}:{line}" if line else path)
         if not (self.spec.github and commit):
             return text
         address = quote(f"{commit}/{path}", errors="surrogateescape")
