@@ -118,12 +118,13 @@ def test_parallel_builds_that_no_longer_matter_are_cancelled(repo):
     assert "of them cancelled" in bisector.render(result)
 
 
-def test_a_search_out_of_runs_resumes_without_building_again(repo):
+def test_a_search_out_of_runs_resumes_without_building_again(repo, tmp_path):
     commits = repo.history("." * 9 + "F" * 7)
-    first = start(repo, max_runs=6)
+    first = start(repo, max_runs=6, build=f"head -1 run.sh >> {tmp_path}/built")
     code, data = cli_json("resume", "--max-runs", "500")
     assert (code, data["id"], data["commit"]) == (0, first.id, commits[9])
-    assert data["builds"] == start(repo, rebuild=True).data["builds"]
+    built = (tmp_path / "built").read_text().splitlines()
+    assert first.data["builds"] < data["builds"] == len(built) == len(set(built))
 
 
 def test_a_shallow_clone_is_not_since_first_build(repo, tmp_path):
