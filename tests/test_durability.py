@@ -1,6 +1,8 @@
 """Kills, machine faults, changed conditions and sharing."""
 
+import os
 import random
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -10,7 +12,7 @@ import pytest
 import bisector
 from benchmarks import kills
 from bisector import Mistake, folders
-from bisector.lab import log, tree
+from bisector.lab import guard, log, tree
 from tests.conftest import PASSING, SCRIPTS, cli, cli_json, eventually
 
 
@@ -22,6 +24,15 @@ def tool(*arguments):
 @pytest.mark.parametrize("command", kills.COMMANDS)
 def test_kills_lose_nothing(command):
     assert kills.investigate(command, random.Random(command), most_kills=3)
+
+
+def test_a_daemon_is_killed_in_the_middle_of_an_exec(tmp_path):
+    (tmp_path / "again").write_text("exec sh again\n")
+    for _ in range(40):
+        daemon = subprocess.Popen(["sh", "again"], env=os.environ | {guard.MARK: str(tmp_path)})
+        guard.kill_all((), str(tmp_path))
+        daemon.terminate()
+        assert daemon.wait() == -signal.SIGKILL
 
 
 def test_a_running_investigation_is_shown_kept_from_gc_and_interrupted(repo, tmp_path):

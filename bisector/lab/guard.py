@@ -8,12 +8,14 @@ import contextlib
 import os
 import signal
 import sys
+import time
 from collections.abc import Collection
 
 import psutil
 
 MARK = "BISECT_KERNEL_JOB"
 """In every child's environment, to find those that start a session of their own."""
+_BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 def kill_all(sessions: Collection[int], mark: str | None) -> None:
@@ -30,9 +32,19 @@ def _is_ours(pid: int, sessions: Collection[int], mark: str | None) -> bool:
     try:
         if os.getsid(pid) in sessions:
             return True
-        return mark is not None and mark in psutil.Process(pid).environ().get(MARK, "")
+        return mark is not None and mark in _environment(psutil.Process(pid)).get(MARK, "")
     except (OSError, psutil.Error):
         return False
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    """It reads as empty in the middle of an exec, so a busy process is asked again."""
+    for _ in range(200):
+        was_busy = process.status() in _BUSY
+        if (found := process.environ()) or not (was_busy or process.status() in _BUSY):
+            break
+        time.sleep(0.005)
+    return found
 
 
 def main() -> None:
@@ -40,6 +52,9 @@ def main() -> None:
     for line in sys.stdin:
         (sessions.add if line[0] == "+" else sessions.discard)(int(line[1:]))
     kill_all(sessions, sys.argv[1])
+    # A child forked as the tool died has no mark yet, and one forked by a dying parent is unlisted.
+    time.sleep(0.2)
+    kill_all((), sys.argv[1])
 
 
 if __name__ == "__main__":
