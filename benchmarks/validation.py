@@ -13,6 +13,7 @@ from bisector.strategy.validate import Validation
 PLACEBOS = [(1, 1), (0.5, 0.5), (0.2, 0.2), (0.05, 0.05)]
 TENFOLD = [(1, 0.1), (0.5, 0.05), (0.2, 0.02), (0.05, 0.005)]
 REAL_FIXES = [(1, 0), (0.5, 0), (0.2, 0), (0.05, 0)]
+STICKY = [(0.5, 0.5), (0.05, 0.05), (0.5, 0.05), (0.05, 0.005), (0.5, 0)]
 
 
 def validate_once(base, fix, seed, **conditions):
@@ -26,7 +27,7 @@ def main():
     parser.add_argument("--validations", type=int, default=2000)
     count = parser.parse_args().validations
     scenarios = [(rates, 0.0) for rates in (*PLACEBOS, *TENFOLD, (0.5, 0.005), *REAL_FIXES)]
-    scenarios += [(rates, 0.5) for rates in ((0.5, 0.5), (0.5, 0.05), (0.05, 0.005))]
+    scenarios += [(rates, 0.5) for rates in STICKY]
     rows = []
     for rates, stickiness in scenarios:
         results = [validate_once(*rates, seed, stickiness=stickiness) for seed in range(count)]

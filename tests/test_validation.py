@@ -62,6 +62,12 @@ def test_a_patch_that_helps_at_most_tenfold_is_rarely_called_fixed(rates):
     assert verdicts.count("fixed") <= 3
 
 
+@pytest.mark.parametrize(("rates", "wrong"), [((0.5, 0.05), "fixed"), ((0.5, 0.5), "reduced")])
+def test_runs_that_repeat_each_other_do_not_flatter_a_patch(rates, wrong):
+    verdicts = [validate_once(*rates, seed, stickiness=0.5).verdict.name for seed in range(400)]
+    assert verdicts.count(wrong) <= 6
+
+
 def test_a_real_fix_of_a_flaky_failure_is_called_fixed():
     assert [validate_once(0.3, 0, seed).verdict.name for seed in range(100)].count("fixed") >= 98
 

@@ -8,6 +8,9 @@ chance of at most 2^-k, and k = 7 gives 99%.
 The other verdicts come from bets on the sign of a difference between two arms of one round. Each
 bet's wealth is a non-negative supermartingale if its claim is false, so by Ville's inequality it
 ever reaches 1/doubt with a chance of at most doubt.
+
+A real race tends to repeat its last outcome. So once an arm is seen to be flaky, a repeat counts
+little for a verdict, and in full against one. That only makes each test stricter.
 """
 
 import math
@@ -24,6 +27,7 @@ from bisector.trial import Build, Reading, Run, Trial, vanished_cases
 
 ARMS = ("base", "fix", "revert")
 FIX_RUNS = 10
+REPEAT_WEIGHT = 0.25
 SIDE_RUNS = 10
 """Runs of the base and of the fix in each extra mode, such as plain or memcheck."""
 
@@ -44,7 +48,8 @@ class Bet:
     def __init__(self, *stakes: float) -> None:
         self._log_wealth = dict.fromkeys(stakes, 0.0)
 
-    def observe(self, value: float) -> None:
+    def observe(self, value: float, weight: float) -> None:
+        value = min(value, value * weight)
         for stake in self._log_wealth:
             self._log_wealth[stake] += math.log1p(stake * value)
 
@@ -79,13 +84,14 @@ class Validation:
         self._builds: dict[str, Build] = {}
         self._spoiled = failed_before
         self._needed = math.ceil(-math.log2(self._doubt))
-        self._control_failures = {"base": 0, "revert": 0}
+        self._control_failures = {"base": 0.0, "revert": 0.0}
         self._revert_is_better = Bet(0.25, 0.5, 0.75, 0.95)
         self._fix_is_better = Bet(0.25, 0.5, 0.75, 0.95)
         self._fix_is_no_better = Bet(0.4, 0.7, 1.2, 1.8)
         self._decided: str | None = None
         self._round: list[str] = []
         self._results: dict[str, Reading] = {}
+        self._failed_last = {"base": True}
 
     def _arm(self, name: str, mode: str | None = None) -> Sample:
         return self._samples[Trial(name, mode)]
@@ -115,19 +121,27 @@ class Validation:
 
     def _end_round(self) -> None:
         results, self._results = self._results, {}
+        is_flaky = any(0 < its.failures < len(its.readings) for its in map(self._arm, ARMS))
+        failed = {arm: reading.failed for arm, reading in results.items()}
+        repeats = {arm for arm in failed if is_flaky and failed[arm] == self._failed_last.get(arm)}
+        self._failed_last = failed
+
+        def weight(*arms: str) -> float:
+            return REPEAT_WEIGHT if repeats.issuperset(arms) else 1
+
         base, fix = results["base"], results["fix"]
         if base.failed or fix.failed:
-            self._fix_is_better.observe(_worse(base, fix))
-            self._fix_is_no_better.observe(0.5 - _worse(base, fix))
+            self._fix_is_better.observe(_worse(base, fix), weight("base", "fix"))
+            self._fix_is_no_better.observe(0.5 - _worse(base, fix), weight("base", "fix"))
         if self._spoiled:
             if self._fix_is_better.has_won(self._doubt):
                 self._decided = "reduced"
             elif self._fix_is_no_better.has_won(self._doubt):
                 self._decided = "not-fixed"
             return
-        self._revert_is_better.observe(_worse(base, results["revert"]))
+        self._revert_is_better.observe(_worse(base, results["revert"]), weight("base", "revert"))
         for arm in self._control_failures:
-            self._control_failures[arm] += results[arm].failed
+            self._control_failures[arm] += failed[arm] * weight(arm)
         if min(self._control_failures.values()) >= self._needed:
             self._decided = "fixed"
         elif self._control_failures["base"] >= self._needed and self._revert_is_better.has_won(
@@ -223,5 +237,5 @@ class Validation:
         base, revert = (min(n, self._needed) for n in self._control_failures.values())
         return Outlook(
             f"fix clean in {len(self._arm('fix').readings)} runs; of {self._needed} failures "
-            f"needed, base has {base} and revert {revert}"
+            f"needed, base has {base:g} and revert {revert:g}"
         )
