@@ -1,13 +1,12 @@
-"""A loopback stand-in for GitHub's issue comments, written from its REST documentation.
+"""A loopback stand-in for GitHub's issue comments, written from its REST documentation."""
 
-`python -m tests.github_server` serves one for trying `comment --post`, with the token `token`.
-"""
-
+import argparse
 import json
 import re
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 
@@ -100,7 +99,11 @@ def serving():
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", nargs="?", type=Path, help="A file with the issue's text.")
+    report = parser.parse_args().report
     with serving() as running, suppress(KeyboardInterrupt):
+        running.issue["body"] = report.read_text(encoding="utf-8-sig") if report else ""
         print(
             f"export GITHUB_API_URL={running.url} GH_TOKEN=token  # the issue is o/r#1", flush=True
         )

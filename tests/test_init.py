@@ -78,6 +78,25 @@ def test_a_report_with_or_without_fences(tmp_path, fence, newline):
             },
         ),
         ("Use revision 246e9206: CUTLASS " + COMMIT, {"revisions": ["246e9206", COMMIT]}),
+        (
+            "cmake .. -DX=1\nmake repro\n./repro 1\n./repro 8\nmake sure of it\n$ ./repro 8",
+            {
+                "build": "mkdir -p build && cd build && cmake .. -DX=1 && make repro",
+                "run": "cd build && ./repro 8",
+                "doubts": {"run": "the report gives several; check that this one fails"},
+            },
+        ),
+        (
+            "cmake ..\n./build/k",
+            {
+                "run": "./build/k",
+                "doubts": {"build": "this only configures; add the target to build"},
+            },
+        ),
+        ("cc k.c -o out/k", {"build": "mkdir -p out && cc k.c -o out/k", "run": "./out/k"}),
+        ("cd build\ncc ../k.c\n```c\n#include <x>\n```", {"inline": {"k.c": "#include <x>\n"}}),
+        ("Works in v1.0, broken in v1.1.", {"good": "v1.0", "revisions": ["v1.1"]}),
+        ("It no longer works in CUTLASS v3.1.0.", {"good": None, "revisions": ["v3.1.0"]}),
         ("for t in a b; do\n  compute-sanitizer make $t\ndone", {"run": None}),
     ],
 )
@@ -206,6 +225,9 @@ def test_the_cutlass_cases_on_a_stand_in_file(
 
 def test_doctor(gpus):
     assert "warn  GitHub token" in cli("doctor").stdout and cli("doctor").exit_code == 0
+    for build, exit_code in (("A=1 no-such-cc k.c", 2), ("cd . && true", 0)):
+        Path("case.toml").write_text(f"build = '{build}'\nrun = 'true'")
+        assert cli("doctor", ".").exit_code == exit_code
     gpus("H100, 9.0")
     result = cli("doctor", "gqa-scratch")
     assert result.exit_code == 2 and "FAIL  GPU: H100 (sm_90)" in result.stdout

@@ -67,9 +67,28 @@ def test_one_comment_joins_everything_and_leaks_nothing(repo, monkeypatch):
     assert f"(https://github.com/o/r/blob/{bad}/src/scratch.cu#L16)" in body
 
 
+def test_a_secret_in_a_command_stays_hidden_in_another_shell(repo, monkeypatch):
+    repo.commit()
+    monkeypatch.setenv("MY_TOKEN", "s3cr3t-value")
+    result = bisector.check(repo=repo, run="true s3cr3t-value", runs=1)
+    monkeypatch.delenv("MY_TOKEN")
+    assert "true REDACTED" in bisector.render(result) and "s3cr3t" not in bisector.render(result)
+
+
+def test_a_commands_name_means_its_latest_whose_report_shows_the_patch(repo):
+    repo.commit({"k": "a\nb\nc\nd\nbug\n"})
+    keys = {"repo": repo, "run": "! grep bug k", "confidence": 0.75, "each_hunk": True}
+    for ending in ("bug 2", "mended"):
+        result = bisector.validate(fix=repo.patch({"k": f"a\nb\nc\nd\n{ending}\n"}), **keys)
+    bisector.check(repo=repo, run="true", runs=1)
+    assert "\n-bug\n+mended\n```" in cli("report", "validate").stdout
+    assert [hunk["line"] for hunk in result.data["hunks"]] == [5]
+
+
 def test_any_template_can_be_overridden(repo, tmp_path):
     repo.commit()
     bisector.check(repo=repo, run="true", runs=1)
+    assert "holds no template" in cli("report", "--templates", ".").stderr
     (tmp_path / "report.md.j2").write_text("{{ sections[0][0].verdict | code }}!")
     assert cli("report", "--templates", ".").stdout == "`pass`!\n"
     (tmp_path / "report.md.j2").write_text("{{ typo }}")
@@ -113,7 +132,10 @@ def test_help_loads_nothing_heavy():
     assert "click" in loaded and not {"numpy", "pydantic", "git", "jinja2", "httpx"} & set(loaded)
 
 
-def test_shell_completion_offers_the_bundled_cases():
-    words = {"COMP_WORDS": "bisect-kernel validate model-s", "COMP_CWORD": "2"}
-    result = cli(env={"_BISECT_KERNEL_COMPLETE": "bash_complete", **words})
-    assert result.stdout == "plain,model-scratch\n"
+@pytest.mark.parametrize(
+    ("line", "offer"),
+    [("model-s", "plain,model-scratch"), ("--fix my", "file,my"), ("--file k", "file,k")],
+)
+def test_shell_completion(line, offer):
+    words = {"COMP_WORDS": f"bisect-kernel validate {line}", "COMP_CWORD": f"{line.count(' ') + 2}"}
+    assert cli(env={"_BISECT_KERNEL_COMPLETE": "bash_complete", **words}).stdout == f"{offer}\n"

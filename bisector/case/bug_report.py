@@ -13,10 +13,12 @@ MOST_REPORT_BYTES = 1 << 20
 
 _PROMPT = re.compile(r"^\s*(?:(?:\(\S+\) )?(?:\[[^\]]*\]|\S*[@/~]\S*?)?[$#%>] +|[•*-] |// *)?")
 _ASSIGNMENTS = r"(?:[A-Z_][A-Z0-9_]*=\S* +)*"
+_MAKE_ARGUMENTS = r"(?: +(?:-\S+|(?=\S*[_\d])[\w/.=-]++|all\b))*+"
 _BUILDS = re.compile(
     rf"{_ASSIGNMENTS}(?:\S*/)?(?:(?:nvcc|g\+\+|gcc|cc|c\+\+|clang(?:\+\+)?) .*\.(?:cu|cpp|cc|c)\b"
     r"|cmake +(?:[-.]|\S+ +-)"
-    r"|(?:make|ninja)(?: +(?:-\S+|(?=\S*[_\d])[\w/.=-]++|all))*+$)"
+    # One plain word is a target; more are a sentence, such as "make sure it is idle".
+    rf"|(?:make|ninja){_MAKE_ARGUMENTS}(?: +[a-z]+{_MAKE_ARGUMENTS})?$)"
 )
 _RUNS = re.compile(
     rf"{_ASSIGNMENTS}(?:(?:\S*/)?compute-sanitizer +\S|\./\S|build/\S+(?: |$)"
@@ -42,16 +44,19 @@ class Findings:
     summary: str = ""
     revisions: list[str] = field(default_factory=list)
     """The likeliest first."""
+    good: str | None = None
     files: list[str] = field(default_factory=list)
     inline: dict[str, str] = field(default_factory=dict)
     """Source code that the report holds itself, by the name that its commands give it."""
     missing_files: list[str] = field(default_factory=list)
     build: str | None = None
     run: str | None = None
-    run_is_guessed: bool = False
-    other_runs: list[str] = field(default_factory=list)
     sanitizer: str | None = None
     gpu: str | None = None
+    doubts: dict[str, str] = field(default_factory=dict)
+    """By key: what the reader must settle."""
+    other_runs: list[str] = field(default_factory=list)
+    sanitizers_named: list[str] = field(default_factory=list)
 
 
 def read_report(text: str) -> Findings:
@@ -75,7 +80,12 @@ def read_report(text: str) -> Findings:
     findings = Findings(summary=text.strip().partition("\n")[0].strip("# ")[:200])
     _sort_commands(commands, findings)
     _find_sources(text, listings, findings)
-    findings.revisions = _revisions(prose, commands)
+    works = _release_after(r"works|worked|passes|passed|last good", prose)
+    fails = _release_after(r"broken|breaks|broke|fails", prose)
+    revisions = dict.fromkeys(_revisions(prose, commands) + fails)
+    findings.good = next((release for release in works if release not in fails), None)
+    findings.revisions = [revision for revision in revisions if revision != findings.good]
+    findings.sanitizers_named = sorted(set(re.findall(r"\b(?:race|mem|init|sync)check\b", prose)))
     findings.gpu = _gpu(findings.build or "", text)
     return findings
 
@@ -123,18 +133,39 @@ def _sort_commands(commands: list[str], findings: Findings) -> None:
             # Builds after the first run belong to another experiment.
             if not is_into_clone and not runs and command not in steps:
                 steps.append(command)
-        elif _RUNS.match(command) and command not in runs:
+        elif _RUNS.match(command):
             runs.append(command)
     if any(map(_BUILDS.match, steps)):
+        steps = _with_folders(steps)
         findings.build = " && ".join(steps)
+        if all(re.search(r"\bcmake (?!--build)", s) for s in filter(_BUILDS.match, steps)):
+            findings.doubts["build"] = "this only configures; add the target to build"
     if not runs and (output := re.search(r" -o (?:\./)?([\w/.-]+)", findings.build or "")):
-        runs, findings.run_is_guessed = [f"./{output[1]}"], True
+        runs = [f"./{output[1]}"]
+        findings.doubts["run"] = "the report gives no such command; this is what the build makes"
     if runs:
-        chosen = next((run for run in runs if "compute-sanitizer" in run), runs[0])
-        findings.other_runs = [run for run in runs if run != chosen]
-        findings.sanitizer, chosen = _split_sanitizer(chosen)
+        # Reporters show what works once, and come back to what fails.
+        chosen = max(runs, key=lambda run: ("compute-sanitizer" in run, runs.count(run)))
+        findings.other_runs = [run for run in dict.fromkeys(runs) if run != chosen]
+        findings.sanitizer, program = _split_sanitizer(chosen)
+        if findings.other_runs and "compute-sanitizer" not in chosen:
+            findings.doubts["run"] = "the report gives several; check that this one fails"
         setting = [step for step in steps if step.startswith(("cd ", "export "))]
-        findings.run = " && ".join([*setting, chosen])
+        if re.match(r"(?:\./)?build/", program):
+            setting = [step for step in setting if step != "cd build"]
+        findings.run = " && ".join([*setting, program])
+
+
+def _with_folders(steps: list[str]) -> list[str]:
+    """Reporters leave out the build folder that they already had."""
+    if any(step.startswith(("cd ", "mkdir ")) for step in steps):
+        return steps
+    for position, step in enumerate(steps):
+        if re.search(r"\bcmake\b.* \.\./?(?: |$)", step):
+            return [*steps[:position], "mkdir -p build", "cd build", *steps[position:]]
+        if output := re.search(r" -o (?:\./)?(\w[\w/.-]*)/", step):
+            return [f"mkdir -p {output[1]}", *steps]
+    return steps
 
 
 def _download(words: list[str]) -> list[str]:
@@ -164,7 +195,7 @@ def _find_sources(text: str, listings: list[str], findings: Findings) -> None:
     """A source file that a command names with no folder is a fixture, not the repository's."""
     named = re.findall(_SOURCE_FILE, f"{findings.build or ''} {findings.run or ''}")
     fetched = {re.split("[:/]", entry)[-1] for entry in findings.files}
-    for name in dict.fromkeys(name.removeprefix("./") for name in named):
+    for name in dict.fromkeys(re.sub(r"^\.\.?/", "", name) for name in named):
         if "/" in name or name in fetched:
             continue
         if link := re.search(rf"https://[^\s()<>]+/{re.escape(name)}\b", text):
@@ -189,6 +220,14 @@ def _revisions(text: str, commands: list[str]) -> list[str]:
     return list(
         dict.fromkeys([*checkouts, *introduced, *linked, *full, *(f"v{r}" for r in releases)])
     )
+
+
+def _release_after(verbs: str, text: str) -> list[str]:
+    """The tags in phrases such as "works in v1.0", up to the end of the clause."""
+    phrase = (
+        rf"(?i)(?<!longer )(?<!never )\b(?:{verbs})\b(?:(?!\. |\bbut\b|\band\b)[^,;\n]){{1,60}}?"
+    )
+    return re.findall(phrase + r"\b(v\d+(?:\.\d+)+)\b", text)
 
 
 def _gpu(build: str, text: str) -> str | None:

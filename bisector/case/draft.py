@@ -11,6 +11,7 @@ from bisector.errors import Mistake
 _KEYS = {
     "rev": ("v1.0", "Where check and validate run; HEAD by default."),
     "bad": ("v1.0", "Where start expects the failure; HEAD by default."),
+    "good": ("v0.9", "Where start expects a pass; optional."),
     "gpu": ("sm_90", "Any other GPU is refused before a build."),
     "files": (["fixture.cu"], "Put into every copy: SRC[:DEST], beside this file or an https URL."),
     "build": (
@@ -45,7 +46,7 @@ def _comment(text: str) -> str:
 
 
 def draft(findings: Findings | None) -> tuple[str, list[str]]:
-    """The text of `case.toml`, and the keys that the report did not give."""
+    """The text of `case.toml`, and what the report left open."""
     found = findings or Findings()
     revision = next(iter(found.revisions), None)
     files = [*found.files, *found.inline]
@@ -53,10 +54,11 @@ def draft(findings: Findings | None) -> tuple[str, list[str]]:
     remarks = {
         "rev": [f"The report also names {other}." for other in found.revisions[1:4]],
         "files": [f"TODO: the commands need {name}." for name in found.missing_files],
-        "run": [f"The report also runs: {run}" for run in found.other_runs[:5]]
-        + ["TODO: the report gives no such command; this is what the build makes."]
-        * found.run_is_guessed,
+        "run": [f"The report also runs: {run}" for run in found.other_runs[:5]],
+        "sanitizer": [f"The report mentions {tool}." for tool in found.sanitizers_named],
     }
+    for key, doubt in found.doubts.items():
+        remarks.setdefault(key, []).append(f"TODO: {doubt}.")
     lines = ["# A bisect-kernel case. docs/cases.md explains every key."]
     if findings:
         lines += [
@@ -67,12 +69,13 @@ def draft(findings: Findings | None) -> tuple[str, list[str]]:
     for key, (example, meaning) in _KEYS.items():
         value = values[key]
         lines += ["", *map(_comment, [meaning, *remarks.get(key, [])])]
-        if findings and not value and key not in ("bad", "sanitizer"):
+        if findings and not value and key not in ("bad", "good", "sanitizer"):
             missing.append(key)
-            lines.append("# TODO: not found in the report.")
+            advice = " Leave it out if none is needed." * (key in ("gpu", "files", "build"))
+            lines.append(f"# TODO: not found in the report.{advice}")
         is_set = value or (findings is None and key in ("build", "run"))
         lines.append(f"{'' if is_set else '# '}{key} = {_toml(value or example)}")
-    return "\n".join(lines) + "\n" + _OPTIONAL, missing + found.missing_files
+    return "\n".join(lines) + "\n" + _OPTIONAL, [*missing, *found.doubts, *found.missing_files]
 
 
 def write_case(place: Path, findings: Findings | None, *, force: bool) -> tuple[Path, list[str]]:

@@ -38,7 +38,7 @@ def load_case(name: str | None = None, flags: Mapping[str, Any] | None = None) -
 
     def origin(key: str) -> str:
         if key in flags or file is None:
-            return flag_for(key)
+            return flag_for(key) if key in Case.model_fields else f"`{key}`"
         return f"{file}: `{key}`"
 
     try:

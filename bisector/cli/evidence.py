@@ -97,6 +97,8 @@ def comment(
         print_json(results[0].data | {"action": action, "url": url, "body": body})
     elif post:
         click.echo(f"{action.capitalize()} the comment on {target}: {url}")
+        for result in results:
+            click.echo(f"  {result.id}: {result.headline}")
     else:
         print_markdown(body)
         say("This is a preview. Add --post to publish it.")

@@ -46,7 +46,7 @@ def demo(as_json: bool, templates: Path | None) -> None:
     metavar="GLOB|REV",
     help="Compare the source of these, and build nothing. Repeatable.",
 )
-@click.option(
+@options.path(
     "--fix", metavar="PATCH|REV", help="With --compare: compare the files that this touches."
 )
 @click.option("--runs", type=int, metavar="N", help="Runs at each revision. Default: 10.")
@@ -112,10 +112,10 @@ def narrow(save_patch: Path | None, as_json: bool, templates: Path | None, **res
     epilog="Example: bisect-kernel validate --fix fix.patch --build make --run ./fixture"
 )
 @click.option("--rev", metavar="REV", help="The commit to patch. Default: HEAD.")
-@click.option(
+@options.path(
     "--fix", metavar="PATCH|REV", help="A patch, commit or range. Default: your uncommitted edits."
 )
-@click.option(
+@options.path(
     "--revert", metavar="PATCH", help="Applied on top of the fix. Default: the fix reversed."
 )
 @click.option("--each-hunk", is_flag=True, help="Also tell which hunks of the fix are needed.")
@@ -131,7 +131,7 @@ def validate(as_json: bool, templates: Path | None, **rest: Any) -> None:
 
 @click.command(epilog="Example: bisect-kernel resume --budget 2h")
 @options.one_id
-@click.option("--repo", metavar="DIR", help="Where the repository is now, if it has moved.")
+@options.path("--repo", metavar="DIR", help="Where the repository is now, if it has moved.")
 @options.limits
 @options.output
 def resume(as_json: bool, templates: Path | None, **rest: Any) -> None:

@@ -21,13 +21,17 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _complete_case(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
+def complete_path(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
     from click.shell_completion import CompletionItem
 
+    return [CompletionItem(start, type="file")]
+
+
+def _complete_case(ctx: click.Context, param: click.Parameter, start: str) -> list[Any]:
     from bisector.folders import bundled_cases
 
     names = [name for name in bundled_cases() if name.startswith(start)]
-    return names or [CompletionItem(start, type="file")]
+    return names or complete_path(ctx, param, start)
 
 
 def complete_id(ctx: click.Context, param: click.Parameter, start: str) -> list[str]:
@@ -42,6 +46,11 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
+def path(*names: str, **more: Any) -> Decorator:
+    """An option that is often a path, and may be something else, such as a revision or a URL."""
+    return click.option(*names, shell_complete=complete_path, **more)
+
+
 def _list(flag: str, key: str, metavar: str, text: str, **more: Any) -> Decorator:
     return click.option(
         flag, key, multiple=True, metavar=metavar, help=f"{text} Repeatable.", **more
@@ -52,9 +61,8 @@ def switch(name: str, text: str) -> Decorator:
     return click.option(f"--{name}/--no-{name}", default=None, help=text)
 
 
-repo = click.option(
-    "--repo", metavar="DIR", help="The repository; only read. Default: the current one."
-)
+_PATHS = {"shell_complete": complete_path}
+repo = path("--repo", metavar="DIR", help="The repository; only read. Default: the current one.")
 as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object, not Markdown."
 )
@@ -91,13 +99,13 @@ case = _together(
     repo,
     click.option("--build", metavar="CMD", help="Shell command that builds, in a private copy."),
     click.option("--run", metavar="CMD", help="Shell command that runs the fixture there."),
-    _list("--file", "files", "SRC[:DEST]", "A file, folder or https URL for every copy."),
-    _list("--apply", "apply", "PATCH", "A prerequisite for every copy."),
-    _list("--path", "paths", "PATH", "Copy only this path of each commit."),
+    _list("--file", "files", "SRC[:DEST]", "A file, folder or https URL for every copy.", **_PATHS),
+    _list("--apply", "apply", "PATCH", "A prerequisite for every copy.", **_PATHS),
+    _list("--path", "paths", "PATH", "Copy only this path of each commit.", **_PATHS),
     click.option(
         "--depfile", metavar="PATH", help="A Make-style dependency file that the build writes."
     ),
-    _list("--input", "inputs", "PATH", "An outside file or folder that the build reads."),
+    _list("--input", "inputs", "PATH", "An outside file or folder that the build reads.", **_PATHS),
     _list("--env", "env", "NAME", "The name of a variable that steers the build."),
     click.option("--gpu", metavar="sm_NN", help="Refuse any other GPU; sm_80+ allows newer ones."),
     switch("multi-gpu", "Give each run all the GPUs."),

@@ -29,7 +29,7 @@ def cases(as_json: bool) -> None:
 
 @click.command(epilog="Example: bisect-kernel init --from-issue NVIDIA/cutlass#3596 fp8-bug")
 @click.argument("folder", default=".", type=click.Path(path_type=Path))
-@click.option(
+@options.path(
     "--from-issue", metavar="FILE|URL", help="Draft it from a bug report. Nothing is run."
 )
 @click.option("--force", is_flag=True, help="Replace files that exist.")
@@ -42,7 +42,7 @@ def init(folder: Path, from_issue: str | None, force: bool) -> None:
     file, missing = write_case(folder, findings, force=force)
     click.echo(f"Wrote {file}. Read it, then try: bisect-kernel check {shlex.quote(str(file))}")
     if missing:
-        click.echo(f"Not found in the report, and marked TODO: {', '.join(missing)}")
+        click.echo(f"Left open by the report, and marked TODO: {', '.join(missing)}")
 
 
 def _report_text(name: str) -> str:

@@ -47,7 +47,7 @@ class Spec(BaseModel):
     conditions: dict[str, str] = {}
     """All that must stay the same for runs to be pooled."""
     private: dict[str, str] = {}
-    """The home folder and host name, for reports to hide."""
+    """The home folder, the host name and the secrets in the commands, for reports to hide."""
     rebuild: bool = False
     seed: int = 0
     version: str = ""

@@ -169,13 +169,12 @@ class Store:
         return [row[0] for row in self._query("SELECT id FROM investigations ORDER BY rowid")]
 
     def resolve(self, name: str | None) -> str:
-        """An ID, an unambiguous part of one, or None for the latest."""
+        """An ID, an unambiguous part of one, a command for its latest, or None for any's."""
         ids = self.ids()
         if not ids:
             raise Mistake("there is no investigation yet. Begin one with check, start or validate.")
-        found = (
-            ids[-1:] if name is None else [name] if name in ids else [i for i in ids if name in i]
-        )
+        of_its_kind = [i for i in ids if name in (None, i, i.partition("-")[0])]
+        found = of_its_kind[-1:] or [i for i in ids if name and name in i]
         if len(found) != 1:
             problem = "several investigations match" if found else "there is no investigation"
             raise Mistake(f"{problem} {name!r}. `bisect-kernel status` lists them.")

@@ -4,7 +4,6 @@ import hashlib
 import importlib.util
 import re
 import secrets
-import socket
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -27,6 +26,7 @@ from bisector.lab.lab import Lab, rules_of
 from bisector.lab.runner import calls_sanitizer
 from bisector.lab.site import LocalSite, Site
 from bisector.lab.wrapped import WrappedSite
+from bisector.report.escape import private_facts
 from bisector.strategy.protocol import Verdict
 
 _STATUS_SECONDS = 2
@@ -75,7 +75,7 @@ def begin(draft: Spec, repository: Repository, store: Store, listener: Listener)
             "environment": site.environment,
             "flags": site.flags if case.build else {},
             "conditions": _conditions(case, site, files),
-            "private": {"home": str(Path.home()), "host": socket.gethostname()},
+            "private": private_facts(f"{case.build} {case.run} {draft.arguments}"),
             "seed": secrets.randbits(32),
             "version": metadata.version("bisect-kernel"),
         }

@@ -22,6 +22,7 @@ from bisector.strategy.validate import Validation, without_hunk
 
 _MOST_COMMITS_TO_WEIGH = 5000
 """Past this, listing each commit's files costs more than the better first guess saves."""
+_LONGEST_DIFF_SHOWN = 20_000
 
 
 @dataclass(frozen=True)
@@ -172,9 +173,11 @@ class DoesItFix:
 
     def facts(self, verdict: Mapping[str, Any]) -> dict[str, Any]:
         base, fixed, reverted = self._arms.values()
+        diff = base.patch_to(fixed)
         return {
             "revert_equals_base": reverted.digest == base.digest,
             "fix_files": base.paths_unlike(fixed),
+            "fix_diff": diff if len(diff) <= _LONGEST_DIFF_SHOWN else "",
             "failed_before": self._failed_before,
             "discarded_before": self._discarded_before,
             "fix_hunks": {subject: where for subject, (where, _) in self._partial.items()},
@@ -189,7 +192,7 @@ def _each_left_out(fix: list[FileDiff]) -> dict[str, tuple[dict[str, Any], list[
         for hunk in [*diff.hunks] if diff.hunks else (None,):
             others = [other for other in diff.hunks if other is not hunk]
             rest = [replace(diff, hunks=others)] if others else []
-            where = {"path": diff.path, "line": hunk.start + 1 if hunk else None}
+            where = {"path": diff.path, "line": hunk and hunk.start + hunk.leading_context + 1}
             partial[without_hunk(len(partial) + 1)] = (
                 where,
                 fix[:position] + rest + fix[position + 1 :],
@@ -218,7 +221,7 @@ class WhichHunks:
         result = step.apply(chosen)
         pieces = [
             {"path": piece.diff.path, "kind": piece.kind, "role": verdict["roles"][str(number)]}
-            | ({"line": piece.hunk.new_start + 1} if piece.hunk else {"line": None})
+            | {"line": piece.hunk and piece.hunk.new_start + piece.hunk.leading_context + 1}
             for number in chosen
             for piece in [step.pieces[number]]
         ]

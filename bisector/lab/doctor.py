@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from bisector import folders
 from bisector.case.schema import Case
 from bisector.github.client import find_token
-from bisector.lab import machine
+from bisector.lab import machine, process
 from bisector.lab.site import uses_sanitizer
 
 _OLDEST_GIT = (2, 31)
 _ROOM_FOR_BUILDS = 5 << 30
+_PROGRAM = re.compile(r"(?:\w+=[\w./-]* +)*(?!nvcc )([\w+.-]+)(?: |$)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ def examine(case: Case | None) -> Iterator[Finding]:
     toolkit = "Install the CUDA toolkit, and put its bin folder on the PATH."
     builds_here = bool(case and not case.scheduler and "nvcc" in (case.build or ""))
     yield tool("nvcc", machine.version_of("nvcc"), builds_here, toolkit)
+    if case and not case.scheduler and (first := _PROGRAM.match(case.build or "")):
+        found = process.output_of(process.SHELL, "-c", f"command -v -- {first[1]}")
+        yield tool(f"The build's {first[1]}", found, True, "Install it, or put it on the PATH.")
     runs_here = case if case and not (case.via or case.scheduler) else None
     sanitizer = machine.version_of(machine.find_sanitizer())
     yield tool(

@@ -30,6 +30,10 @@ class Hunk:
         return [line[1:] for line in self.lines if line[0] in signs]
 
     @property
+    def leading_context(self) -> int:
+        return next((n for n, line in enumerate(self.lines) if line[0] != " "), 0)
+
+    @property
     def has_context(self) -> bool:
         return any(line[0] == " " for line in self.lines)
 

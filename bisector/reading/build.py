@@ -27,7 +27,8 @@ def signature(line: str) -> str:
     missing = re.search(r"([^\s:'\"]+)['\"]?(?:: No such file| file not found)", line)
     if missing:
         return f"{PurePosixPath(missing[1]).name}: no such file"
-    return shorten(" ".join(_PATH.sub("", _POSITION.sub("", line)).split()).strip(" :"), 200)
+    bare = _PATH.sub("…", _POSITION.sub("", line))
+    return shorten(" ".join(bare.split()).strip(" :…"), 200)
 
 
 class BuildReader:

@@ -21,6 +21,22 @@ _SECRETS = (
 )
 
 
+def secrets_in_environment() -> set[str]:
+    return {
+        value
+        for name, value in os.environ.items()
+        if len(value) >= 8 and re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)
+    }
+
+
+def private_facts(commands: str) -> dict[str, str]:
+    """What a report must hide, even from another shell. A secret is kept only if it is stored
+    anyway, as part of `commands`."""
+    used = sorted(secret for secret in secrets_in_environment() if secret in commands)
+    secrets = {f"secret {number}": secret for number, secret in enumerate(used)}
+    return {"home": str(Path.home()), "host": socket.gethostname(), **secrets}
+
+
 def _printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
@@ -31,17 +47,15 @@ def _longest_ticks(text: str) -> int:
 
 class Escaper:
     def __init__(self, recorded: Iterable[Mapping[str, str]] = ()) -> None:
-        machines = [{"home": str(Path.home()), "host": socket.gethostname()}, *recorded]
+        machines = [private_facts(""), *recorded]
         self._homes = {m["home"] for m in machines if len(m.get("home", "")) > 1}
-        names = {name for m in machines for key, name in m.items() if key != "home"}
+        names = {m["host"] for m in machines if "host" in m}
         self._hosts = {host for name in names for host in (name, name.split(".")[0])} - {
             "localhost",
             "",
         }
-        self._secrets = {
-            value
-            for name, value in os.environ.items()
-            if len(value) >= 8 and re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)
+        self._secrets = secrets_in_environment() | {
+            value for m in machines for key, value in m.items() if key.startswith("secret")
         }
 
     def redact(self, text: str) -> str:

@@ -47,6 +47,8 @@ def _environment(templates: Path | None, escaper: Escaper) -> jinja2.Environment
     own = templates or os.environ.get(TEMPLATES_VARIABLE)
     if own and not Path(own).is_dir():
         raise Mistake(f"{own} is not a folder. Give the folder that holds your templates.")
+    if own and not any(Path(own).glob("*.md.j2")):
+        raise Mistake(f"{own} holds no template. Name yours like the built-in report.md.j2.")
     search_path = [own, folders.bundled("templates")] if own else [folders.bundled("templates")]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(search_path, encoding="utf-8-sig"),
