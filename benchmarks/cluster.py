@@ -18,7 +18,7 @@ from bisector.lab.source import PLAIN_MODE
 
 @contextmanager
 def loopback_cluster(folder, runners):
-    """Yields the address, and the workers by name: `build`, `run0`, ... Each has its own home."""
+    """Yields the address, and the processes by name: `scheduler`, `build`, `run0`, ..."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = f"tcp://127.0.0.1:{port}"
@@ -35,14 +35,14 @@ def loopback_cluster(folder, runners):
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "scheduler", "--port", str(port))
+        scheduler = start("scheduler", "scheduler", "--port", str(port))
         worker = ["worker", address, "--no-nanny", "--local-directory", "."]
         workers = {"build": start("build", *worker, "--nthreads", "2")}
         for name in (f"run{n}" for n in range(runners)):
             workers[name] = start(name, *worker, "--nthreads", "1", "--resources", "GPU=1")
         with Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(len(workers), timeout=60)
-        yield address, workers
+        yield address, workers | {"scheduler": scheduler}
 
 
 def seconds_with(runners):

@@ -252,7 +252,9 @@ def resume(
     **keys: Any,
 ) -> Result:
     """Go on with an investigation, the latest by default. `keys` may change only its limits."""
-    overrides = checked_keys({key: value for key, value in keys.items() if value is not None})
+    here = {key: None for key in ("via", "scheduler") if keys.get(key) == ""}
+    given = {key: value for key, value in keys.items() if value is not None and key not in here}
+    overrides = checked_keys(given) | here
     if fixed := overrides.keys() - {*_OF_THE_INVOCATION, "jobs"}:
         raise Mistake(f"`{min(fixed)}` cannot change within an investigation. Begin a new one.")
     with closing(Store()) as store:

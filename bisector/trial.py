@@ -50,6 +50,8 @@ class Reading:
     hazards: int | None = None
     hazard_groups: tuple[Hazard, ...] = ()
     cases: tuple[CaseResult, ...] = ()
+    fault_line: str = ""
+    """The first line that speaks of a machine's fault, whatever the outcome."""
 
     @property
     def failed(self) -> bool:

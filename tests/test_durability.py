@@ -81,6 +81,7 @@ def test_two_invocations_share_a_build_and_take_turns_on_the_gpu(repo, gpus, tmp
         ("run", "kill -9 $$", "lack of memory"),
         ("build", "echo 'cc: fatal error: Killed signal terminated program cc1'; exit 1", "Killed"),
         ("build", "echo 'error: No space left on device'; exit 1", "No space"),
+        ("build", "echo 'ptxas fatal   : Memory allocation failure'; exit 1", "Memory alloc"),
     ],
 )
 def test_a_machine_fault_stops_the_search_and_is_no_fact_about_a_commit(
@@ -97,6 +98,25 @@ def test_a_machine_fault_stops_the_search_and_is_no_fact_about_a_commit(
         result.data["commit"] == commits[3]
         and cause not in bisector.render(result).split("Environment")[0]
     )
+
+
+def test_a_fault_that_passing_runs_print_too_hides_no_failure(repo, tmp_path):
+    repo.commit({"run.sh": "echo k mismatches=5; exit 1"})
+    rarely = f"echo >> {tmp_path}/n; echo out of memory at tile $$; "
+    rarely += f"echo k mismatches=$(($(wc -l < {tmp_path}/n) % 5 == 0))"
+    keys = {"repo": repo, "run": "sh run.sh", "fix": repo.patch({"run.sh": rarely})}
+    with pytest.raises(Mistake, match=r"both print 'out of memory at tile.*--match"):
+        bisector.validate(**keys)
+    assert bisector.validate(match="mismatches=[1-9]", **keys).verdict == "reduced"
+
+
+def test_resume_notices_an_edited_patch(repo):
+    repo.commit({"run.sh": "exit 1\n"})
+    fix = repo.patch({"run.sh": "exit 0\n"})
+    bisector.validate(repo=repo, fix=fix, run="sh run.sh", max_runs=2)
+    assert bisector.resume().verdict == "inconclusive"
+    fix.write_text(fix.read_text().replace("exit 0", "exit 3"))
+    assert f"{fix} has changed" in cli("resume").stderr
 
 
 def test_a_full_disk_while_copying_stops_and_resumes(repo, monkeypatch):
@@ -153,6 +173,7 @@ def test_spoiled_runs_can_be_discarded_and_the_report_says_so(repo, tmp_path):
         "fixed",
     )
     assert "1 run (1 failing), because `the GPU was shared`" in bisector.render()
+    assert bisector.result().data["discarded_runs"] == 1
     again = bisector.validate(repo=repo, fix=fix, run="sh run.sh", confidence=0.75)
     assert again.verdict == "fixed"
     assert f"1 failing run of the same patched source, in `{first.id}`" in bisector.render(again)

@@ -10,6 +10,7 @@ import bisector
 from benchmarks.cluster import loopback_cluster
 from benchmarks.kills import wait_for_no_survivor
 from bisector import Mistake
+from bisector.lab import cluster, wrapped
 from tests.conftest import PASSING, eventually
 
 BUGGY = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
@@ -77,6 +78,26 @@ def test_a_dropped_connection_is_told_from_a_failure(repo, far, run, verdict, re
     assert (row["verdict"], row["reason"]) == (verdict, reason)
 
 
+def test_what_the_wrapper_itself_prints_is_not_the_fixtures(repo, program):
+    repo.commit()
+    noise = "echo 'Mounting: Failed'; echo 'Disk quota exceeded' >&2"
+    program("noisy", f'{noise}; "$@"; {noise}')
+    assert bisector.check(repo=repo, via="noisy", run="true", runs=1).verdict == "pass"
+    assert bisector.check(repo=repo, via="noisy", run="false", runs=1).verdict == "fail"
+
+
+def test_a_connection_that_stalls_is_given_up_and_the_work_goes_on_here(repo, program, monkeypatch):
+    repo.commit()
+    monkeypatch.setattr(wrapped, "_GRACE_SECONDS", 0)
+    program("stalling", "\"$@\" | sed -u '/FREEZE/{s/.*/sleep 600/e}'")
+    with pytest.raises(Mistake, match="the wrapper stalled"):
+        bisector.bisect(
+            repo=repo, via="stalling", run="[ $HERE ] || echo FREEZE; false", timeout=0.5
+        )
+    monkeypatch.setenv("HERE", "yes")
+    assert bisector.resume(via="").verdict == "since-first-build"
+
+
 def test_a_wrapper_that_cannot_connect_is_refused(repo):
     repo.commit()
     with pytest.raises(Mistake, match="gave no answer: refused"):
@@ -88,6 +109,18 @@ def test_a_scheduler_that_cannot_be_reached_gives_one_line(repo):
     command = ["check", "--repo", repo, "--run", "true", "--scheduler", "tls://127.0.0.1:1"]
     tool = subprocess.run([sys.executable, "-m", "bisector", *command], capture_output=True)
     assert tool.returncode == 2 and tool.stderr.count(b"\n") == 1
+
+
+def test_a_cluster_that_loses_its_last_runner_or_its_scheduler_stops(repo, tmp_path, monkeypatch):
+    repo.commit()
+    monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
+    with loopback_cluster(tmp_path, runners=1) as (address, workers):
+        run = f"[ $WORKER = build ] || {{ kill -9 {workers['run0'].pid}; sleep 600; }}"
+        with pytest.raises(Mistake, match="no worker is left that can run"):
+            bisector.check(repo=repo, run=run, scheduler=address)
+        run = f"kill -9 {workers['scheduler'].pid}; sleep 600"
+        with pytest.raises(Mistake, match="the scheduler is gone"):
+            bisector.check(repo=repo, run=run, scheduler=address)
 
 
 def test_a_cluster_reaches_the_local_verdict_although_a_worker_dies(repo, tmp_path):

@@ -85,7 +85,10 @@ limits = _together(
     click.option("--via", metavar="CMD", help="Build here, and run through `ssh HOST` or `srun`."),
     click.option("--scheduler", metavar="ADDRESS", help="Build and run on a Dask cluster."),
     click.option(
-        "--max-runs", type=int, metavar="N", help="Stop, resumably, after N runs. Default: 5000."
+        "--max-runs",
+        type=int,
+        metavar="N",
+        help="Stop, resumably, after N more runs. Default: 5000, or as before on resuming.",
     ),
     click.option("--budget", metavar="TIME", help="Stop, resumably, after this long, such as 30m."),
     click.option(

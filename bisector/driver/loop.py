@@ -120,8 +120,10 @@ class Driver:
                 fault = f"{run.reading.reason}. The log is {run.log}"
             except (MachineFault, OSError) as error:
                 fault = str(error)
-            if attempt < TRIES and task.cancel.wait(_PAUSE_SECONDS * attempt):
-                raise Cancelled
+            if attempt < TRIES:
+                self._progress.retrying(fault)
+                if task.cancel.wait(_PAUSE_SECONDS * attempt):
+                    raise Cancelled
         raise MachineFault(f"the machine failed {TRIES} times: {fault}")
 
     def _collect(self, future: Future[Build | Run]) -> None:

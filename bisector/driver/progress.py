@@ -52,6 +52,9 @@ class Progress:
                 )
                 self._listener(f"{name}: run {counts[1]}: {event.reading.outcome}{details}", False)
 
+    def retrying(self, fault: str) -> None:
+        self._listener(f"Trying again after a machine fault: {fault}", False)
+
     def waiting(self, look: Callable[[], Outlook], building: Sequence[str]) -> None:
         if time.monotonic() >= self._next_status:
             outlook = look()

@@ -105,6 +105,7 @@ def resume(
             repository.resolve(commit)
         with closing(open_site(case)) as site:
             _require_same(spec, _conditions(case, site, _fixtures_now(spec)))
+            _require_same_patches(spec)
             setting = Setting(investigation, Materials(spec, repository, store), store)
             question = pose(setting)
             for stored in investigation.events:
@@ -122,6 +123,16 @@ def _fixtures_now(spec: Spec) -> list[Fixture]:
         Fixture(path=path, mode=mode, sha256=hashlib.sha256(content).hexdigest())
         for path, mode, content in fixtures.load(here)
     ]
+
+
+def _require_same_patches(spec: Spec) -> None:
+    names = [spec.case.fix, spec.case.revert, *spec.case.apply]
+    for name, pinned in zip(names, [spec.fix, spec.revert, *spec.prerequisites], strict=True):
+        is_here = name and (file := Path(name)).is_absolute() and file.is_file()
+        if pinned and is_here and hashlib.sha256(file.read_bytes()).hexdigest() != pinned.sha256:
+            raise Mistake(
+                f"{name} has changed since this investigation began. Restore it, or begin anew."
+            )
 
 
 def _require_same(spec: Spec, now: dict[str, str]) -> None:

@@ -33,6 +33,7 @@ from bisector.trial import Build, Reading
 _PATIENCE_SECONDS = 30
 """How long each try waits for a lost worker's replacement."""
 _POLL_SECONDS = 0.2
+_GONE = "the scheduler is gone. Start it again and resume, or resume here with --scheduler ''."
 
 T = TypeVar("T")
 
@@ -68,6 +69,7 @@ class ClusterSite:
         self._taken: set[tuple[str, _Seat]] = set()
         self._shipped: dict[str, str] = {}
         self._holders: set[tuple[str, str]] = set()
+        self._builders_run: bool | None = None
         self._changed = threading.Condition()
         try:
             self._choose_conditions()
@@ -77,18 +79,29 @@ class ClusterSite:
         self.jobs, self.lanes = case.jobs or len(self._seats["build"]), len(self._seats["run"])
 
     def _workers(self) -> dict[str, Any]:
-        try:
+        with self._connected():
             workers: dict[str, Any] = self._client.scheduler_info(n_workers=-1)["workers"]
-        except OSError as error:
-            raise MachineFault(f"the scheduler is gone ({error}).") from None
         if self._client.status != "running":
-            raise MachineFault("the scheduler is gone. Start it again, and resume.")
+            raise MachineFault(_GONE)
         return workers
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Dask has many errors for a lost scheduler, and no base class for them."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) or self._client.status != "running":
+                raise MachineFault(_GONE) from None
+            raise
 
     def _survey_newcomers(self) -> dict[str, Any]:
         workers = self._workers()
         if new := [address for address in workers if address not in self._surveys]:
-            answers = self._client.run(worker.survey, self._case, workers=new, on_error="return")
+            with self._connected():
+                answers = self._client.run(
+                    worker.survey, self._case, workers=new, on_error="return"
+                )
             version = metadata.version("bisect-kernel")
             for address, answer in answers.items():
                 if isinstance(answer, OSError):
@@ -108,7 +121,10 @@ class ClusterSite:
             if self._surveys[a].gpus or facts["resources"].get("GPU")
         ]
         builders = [address for address in workers if address not in runners]
-        return builders or runners, runners or builders
+        if self._builders_run is None:
+            self._builders_run = not runners
+        # Settled once, or the death of the last runner would move the runs to another machine.
+        return builders or runners, builders if self._builders_run else runners
 
     def _runner_facts(self, address: str) -> tuple[list[Gpu], dict[str, str]]:
         survey = self._surveys[address]
@@ -180,7 +196,10 @@ class ClusterSite:
         self, seat: _Seat, cancel: threading.Event, task: Callable[..., T], *arguments: Any
     ) -> T:
         # In a closure, or Dask would take the arguments apart in search of futures.
-        future = self._client.submit(lambda: task(*arguments), workers=[seat.address], pure=False)
+        with self._connected():
+            future = self._client.submit(
+                lambda: task(*arguments), workers=[seat.address], pure=False
+            )
         patience = _PATIENCE_SECONDS
         try:
             while not cancel.is_set():
@@ -204,7 +223,10 @@ class ClusterSite:
 
     def build(self, order: BuildOrder, files: Files, log: Path, cancel: threading.Event) -> Build:
         builders = list({seat.address for seat in self._seats["build"]} & self._workers().keys())
-        held = self._client.run(worker.has_build, order.key, workers=builders, on_error="ignore")
+        with self._connected():
+            held = self._client.run(
+                worker.has_build, order.key, workers=builders, on_error="ignore"
+            )
         self._holders.update((address, order.key) for address, has in held.items() if has)
         source = worker.pack_source(list(files()))
         with self._seat("build", order.key, cancel) as seat:

@@ -1,13 +1,14 @@
 """Turns a strategy's subjects into orders for a site."""
 
 import itertools
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from bisector.case.schema import Case
-from bisector.errors import DoesNotApply
+from bisector.errors import DoesNotApply, Mistake
 from bisector.lab.builder import BuildOrder
 from bisector.lab.inputs import digest
 from bisector.lab.runner import RunOrder, calls_sanitizer
@@ -16,7 +17,7 @@ from bisector.lab.source import Source
 from bisector.reading.build import signature
 from bisector.reading.run import Rules
 from bisector.strategy.search import INCREMENTAL
-from bisector.trial import Build, BuildError, Run, Trial
+from bisector.trial import Build, BuildError, Reading, Run, Trial
 
 
 def rules_of(case: Case) -> Rules:
@@ -51,6 +52,8 @@ class Lab:
         self._case, self.site, self._source_of = case, site, source_of
         self._logs, self._rebuild = logs, rebuild
         self._ready: dict[str, BuildOrder] = {}
+        self._excused: set[str] = set()
+        self._survived: set[str] = set()
         logs.mkdir(parents=True, exist_ok=True)
         self._numbers = itertools.count(len(list(logs.glob("*.log"))) + 1)
 
@@ -90,4 +93,18 @@ class Lab:
     def run(self, trial: Trial, cancel: threading.Event) -> Run:
         order, log = self._ready[trial.subject], self._new_log("run")
         reading, seconds = self.site.run(run_order(self._case, order.key, trial.mode), log, cancel)
+        self._refuse_a_false_excuse(reading)
         return Run(trial.subject, reading, seconds, trial.mode, order.source, str(log))
+
+    def _refuse_a_false_excuse(self, reading: Reading) -> None:
+        """If a message excuses the failing runs and not the passing ones, only passes count."""
+        message = re.sub(r"\d+", "", reading.fault_line)
+        if message and reading.outcome == "pass":
+            self._survived.add(message)
+        elif message and reading.obstacle == "machine":
+            self._excused.add(message)
+        if message in self._excused & self._survived:
+            raise Mistake(
+                f"passing and failing runs both print {reading.fault_line!r}, so the machine's "
+                "faults cannot be told from the bug. Silence it, or name the bug with --match."
+            )

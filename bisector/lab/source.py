@@ -64,9 +64,7 @@ class Source:
             if not is_normal:
                 raise Mistake(f"{path!r} is not a path inside the private copy. Correct it.")
             if path in folders or any(str(up) in entries for up in PurePosixPath(path).parents):
-                raise DoesNotApply(
-                    f"{path} collides with a folder, file or link. Choose another path."
-                )
+                raise DoesNotApply(f"{path} collides with a folder, file or link")
         return Source(self.repository, entries)
 
     def read(self, path: str) -> bytes:

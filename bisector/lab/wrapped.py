@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.case.schema import Case
-from bisector.errors import Mistake
+from bisector.errors import Cancelled, Mistake
 from bisector.lab import locks, machine, process, runner, tree
 from bisector.lab.git import to_bytes
 from bisector.lab.log import logging_to
@@ -28,9 +28,11 @@ from bisector.trial import Reading
 
 _QUEUE_SECONDS = 3600
 """How long a wrapper may take to reach the far side, on top of the run's own timeout."""
+_GRACE_SECONDS = 60
 _HELD_BACK = 200
 
 _SURVEY = """
+begin
 echo "$MARK ${CUDA_VISIBLE_DEVICES-all}"
 %s 2>/dev/null
 echo "$MARK $(uname -sm)"
@@ -53,6 +55,7 @@ work=$(mktemp -d "$top/run.XXXXXX") && cp -a "$top/$key" "$work/tree" && cd "$wo
 for folder in %(libraries)s; do export LD_LIBRARY_PATH="$PWD/$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"; done
 exec 2>/dev/null
 set -m
+begin
 %(command)s </dev/null 2>&1 & job=$!
 trap '' PIPE HUP
 (sleep %(timeout)s; touch "$work/late"; kill -9 -- -$job) </dev/null >/dev/null & timer=$!
@@ -63,6 +66,50 @@ kill -9 -- -$job -$timer -$heartbeat
 cd /; rm -rf "$work"
 end $result
 """  # noqa: E501
+
+
+class _Answer(threading.Event):
+    """Tells the script's output from the wrapper's own. Is set once it is no use waiting."""
+
+    def __init__(
+        self, mark: str, sink: Callable[[bytes], object], timeout: float, cancel: threading.Event
+    ) -> None:
+        super().__init__()
+        self._mark, self._sink, self._timeout, self._cancel = mark.encode(), sink, timeout, cancel
+        self._held = bytearray()
+        self._deadline: float | None = None
+        self.result: str | None = None
+        """What the script gave to `end`; None if it never got there."""
+        self.complaint = ""
+
+    @property
+    def is_overdue(self) -> bool:
+        return self._deadline is not None and time.monotonic() > self._deadline
+
+    def is_set(self) -> bool:
+        return self._cancel.is_set() or self.is_overdue
+
+    def feed(self, data: bytes) -> None:
+        self._held.extend(data.replace(b"\0", b""))
+        if self._deadline is None:
+            if not (begun := re.search(self._mark + rb"\+\r?\n", self._held)):
+                del self._held[:-_HELD_BACK]
+                return
+            self._deadline = time.monotonic() + self._timeout + _GRACE_SECONDS
+            del self._held[: begun.end()]
+        found = self._held.find(self._mark + b"=")
+        ready = max(0, len(self._held) - _HELD_BACK) if found < 0 else found
+        self._sink(bytes(self._held[:ready]))
+        del self._held[:ready]
+
+    def close(self, errors: bytes) -> None:
+        if ending := re.search(self._mark + rb"=(\w+)\r?\n", self._held):
+            self.result = ending[1].decode()
+        elif self._deadline is None:
+            errors = bytes(self._held) + errors
+        else:
+            self._sink(bytes(self._held))
+        self.complaint = " ".join(errors.decode(errors="replace").split())[-300:]
 
 
 class WrappedSite(LocalSite):
@@ -77,37 +124,37 @@ class WrappedSite(LocalSite):
         timeout: float,
         sink: Callable[[bytes], object],
         cancel: threading.Event | None = None,
-    ) -> str | None:
-        """What the script gave to `end`; None if it never got there."""
+        queue: float = _QUEUE_SECONDS,
+    ) -> _Answer:
+        """`timeout` counts from the script's `begin`, and `sink` gets only what follows that."""
         preamble = f'MARK={self._mark}; top="${{TMPDIR:-/tmp}}/$MARK"\n'
-        preamble += 'end() { echo "$MARK=$1"; exit 0; }\n'
-        tail = bytearray()
-
-        def hold_back(data: bytes) -> None:
-            tail.extend(data.replace(b"\0", b""))
-            found = tail.find(f"{self._mark}=".encode())
-            ready = max(0, len(tail) - _HELD_BACK) if found < 0 else found
-            sink(bytes(tail[:ready]))
-            del tail[:ready]
-
-        with tempfile.TemporaryFile() as stdin:
+        preamble += 'begin() { echo "$MARK+"; }; end() { echo "$MARK=$1"; exit 0; }\n'
+        answer = _Answer(self._mark, sink, timeout, cancel or threading.Event())
+        with tempfile.TemporaryFile() as stdin, tempfile.NamedTemporaryFile() as errors:
             stdin.write(to_bytes(preamble + script))
             stdin.seek(0)
-            process.run(
-                f"{self._via} bash -s", stdin=stdin, timeout=timeout, sink=hold_back, cancel=cancel
-            )
-        ending = re.match(rf"{self._mark}=(\w+)\r?\n".encode(), tail)
-        if ending is None:
-            sink(bytes(tail))
-        return ending[1].decode() if ending else None
+            command = f"exec 2>{shlex.quote(errors.name)}; {self._via} bash -s"
+            try:
+                process.run(
+                    command,
+                    stdin=stdin,
+                    timeout=queue + timeout,
+                    sink=answer.feed,
+                    cancel=answer,
+                )
+            except Cancelled:
+                if not answer.is_overdue:
+                    raise
+            answer.close(errors.read(1 << 16))
+        return answer
 
     def _survey(self, case: Case) -> tuple[list[Gpu], dict[str, str]]:
         output = bytearray()
-        ended = self._call(_SURVEY % shlex.join(machine.GPU_QUERY), _QUEUE_SECONDS, output.extend)
+        answer = self._call(_SURVEY % shlex.join(machine.GPU_QUERY), 60, output.extend)
         text = output.decode(errors="replace")
-        if not ended:
+        if not answer.result:
             raise Mistake(
-                f"`{self._via} bash -s` gave no answer: {text.strip()[-300:]}\nIt must run bash on "
+                f"`{self._via} bash -s` gave no answer: {answer.complaint}\nIt must run bash on "
                 "the far side, pass standard input on, and ask for no password."
             )
         parts = (part.partition("\n") for part in text.split(f"{self._mark} ")[1:])
@@ -134,24 +181,28 @@ class WrappedSite(LocalSite):
             "command": shlex.join([*pin, *order.words(self._sanitizer, "bash")]),
             "timeout": f"{order.timeout:f}",
         }
-        reader, timeout = order.reader(), order.timeout + _QUEUE_SECONDS
+        reader, timeout = order.reader(), order.timeout
         with ExitStack() as stack:
             for gpu in gpus:
                 stack.enter_context(locks.lock(self.cache.lock_file(gpu.uuid), cancel))
             sink = stack.enter_context(logging_to(log, reader.feed))
             started = time.monotonic()
-            result = self._call(f"key={order.key}{run}", timeout, sink, cancel)
-            if result == "missing":
+            answer = self._call(f"key={order.key}{run}", timeout, sink, cancel)
+            if answer.result == "missing":
                 self._has_sent = True
                 unpack = _UNPACK % base64.encodebytes(tree.pack(built)).decode().strip()
-                result = self._call(f"key={order.key}{unpack}{run}", timeout, sink, cancel)
-        seconds = time.monotonic() - started
+                answer = self._call(f"key={order.key}{unpack}{run}", timeout, sink, cancel)
+            if answer.result is None:
+                # To the log only: it may name hosts, and the reason may be posted.
+                sink(f"\nThe wrapper said: {answer.complaint}\n".encode())
+        seconds, result = time.monotonic() - started, answer.result
         if result is None or result == "missing":
-            return Reading("untestable", "the wrapper ended before the run did", "machine"), seconds
+            reason = "stalled" if answer.is_overdue else "ended before the run did"
+            return Reading("untestable", f"the wrapper {reason}", "machine"), seconds
         return reader.finish(None if result == "late" else int(result)), seconds
 
     def close(self) -> None:
         if self._has_sent:
             with suppress(OSError):
-                self._call('rm -rf "$top"', 20, len)
+                self._call('rm -rf "$top"', 20, len, queue=0)
         super().close()

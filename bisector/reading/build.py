@@ -13,7 +13,6 @@ _ERROR = re.compile(
     r"|cannot find -l|\bfatal +:|CMake Error|No rule to make target|^\w+Error\b",
     re.IGNORECASE,
 )
-_WARNING = re.compile(r"\bwarning\b[^:]*:", re.IGNORECASE)
 _PATH = re.compile(r"[\w.+~-]*(?:/[\w.+~-]+)+|[\w+-]+(?:\.[\w+-]+)*\.[A-Za-z]\w{0,4}\b")
 _POSITION = re.compile(
     r"(?::\d+)+\b|\(\d+(?:,\d+)?\)|\bline \d+|:?\(\.[\w.]+\+0x[0-9a-f]+\)|\[\d+/\d+\]"
@@ -46,7 +45,7 @@ class BuildReader:
         for whole in filter(str.strip, text.replace(self._folder, "").split("\n")):
             line = shorten(whole, 400)
             self._last.append(line)
-            is_warning = _WARNING.search(line)
+            is_warning = trouble.WARNING.search(line)
             in_errors = self._from_first_error or (_ERROR.search(line) and not is_warning)
             if in_errors and len(self._from_first_error) < _LINES_KEPT:
                 self._from_first_error.append(line)

@@ -72,6 +72,8 @@ class RunReader:
         self._fixture.read(line)
         for pattern in _TROUBLES:
             if pattern not in self._troubles and pattern.search(line):
+                if pattern is trouble.MACHINE_FAULT and trouble.WARNING.search(line):
+                    continue
                 self._troubles[pattern] = shorten(line.strip().rstrip("."), 200)
 
     def _saw(self, pattern: str | None) -> bool:
@@ -82,8 +84,9 @@ class RunReader:
         self._blocks.close()
         self._sanitizer.close()
         outcome, reason, obstacle = self._judge(exit_code)
+        fault_line = self._troubles.get(trouble.MACHINE_FAULT, "")
         if outcome == "untestable" and obstacle != "other-failure":
-            return Reading(outcome, reason, obstacle, exit_code)
+            return Reading(outcome, reason, obstacle, exit_code, fault_line=fault_line)
         return Reading(
             outcome,
             reason,
@@ -93,6 +96,7 @@ class RunReader:
             self._sanitizer.hazards,
             tuple(self._sanitizer.groups.values()),
             tuple(self._fixture.cases.values()),
+            fault_line,
         )
 
     def _judge(self, exit_code: int | None) -> _Judgement:

@@ -5,7 +5,7 @@ import re
 KEYWORDS = (
     "cuda", "gpu", "memory", "no space", "quota", "capability", "requires", "supported", "nvidia",
     "no test executed", "module", "open", "shared libraries", "killed", "ecc", "input/output",
-    "must be",
+    "must be", "alloc",
 )  # fmt: skip
 """A line without one of these, in lower case, matches nothing below."""
 
@@ -15,10 +15,14 @@ MACHINE_FAULT = re.compile(
     r"|GPU has fallen off the bus|uncorrectable ECC error|Driver/library version mismatch"
     r"|cudaError(?:NoDevice|InsufficientDriver|DevicesUnavailable|MemoryAllocation)"
     r"|CUDA_ERROR_(?:NO_DEVICE|OUT_OF_MEMORY)|out of memory|Cannot allocate memory"
+    r"|instance of 'std::bad_alloc'|(?-i:\b(?:_Array)?MemoryError\b)|CU\w+_STATUS_ALLOC_FAILED"
+    r"|Memory allocation failure|CUDA unknown error"
     r"|virtual memory exhausted|No space left on device|Disk quota exceeded|Input/output error"
     r"|Killed signal terminated program|died due to signal 9|unable to execute command: Killed",
     re.IGNORECASE,
 )
+WARNING = re.compile(r"\bwarning\b[^:]*:", re.IGNORECASE)
+"""A program that only warns of a fault has got round it."""
 CANNOT_START = re.compile(
     r"no kernel image is available|error while loading shared libraries|^ModuleNotFoundError:"
     r"|: No module named |: can't open file |^\S*sh: \d+: cannot open "

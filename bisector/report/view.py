@@ -69,6 +69,7 @@ class View:
             "headline": self.headline,
             "builds": self.build_count,
             "runs": len(self.investigation.runs),
+            "discarded_runs": sum(bool(event.discarded) for event in self.investigation.events),
         }
 
     def bound(self, counts: Counts) -> str:
