@@ -54,12 +54,15 @@ class ValidationView(View):
         return [{"Arm": arm} | self.row(c) for arm, c in self.arms.items() if c.all_readings]
 
     def picture(self) -> str:
+        base, fix, _ = (getattr(counts, self.signal) for counts in self.arms.values())
+        # Equal bars would hide that a patch makes the failure rarer.
+        signal = "failures" if self.verdict == "reduced" and base == fix else self.signal
         bars = {}
         for arm, counts in self.arms.items():
-            count = getattr(counts, self.signal)
-            noun = _SIGNALS[self.signal].removesuffix("s")
+            count = getattr(counts, signal)
+            noun = _SIGNALS[signal].removesuffix("s")
             caption = "no failure" if count is None else plural(count, noun)
-            if self.signal == "failures":
+            if signal == "failures":
                 count, caption = count / max(1, counts.runs), f"{count} of {counts.runs} runs fail"
             elif counts.failures and not count:
                 caption = f"still fails, with {counts.reason}"
