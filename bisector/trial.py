@@ -4,6 +4,7 @@ A *subject* is a strategy's name for something that can be built: a commit, an a
 validation or a set of hunks. These classes are stored as JSON, so a new field needs a default.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -52,6 +53,10 @@ class Reading:
     cases: tuple[CaseResult, ...] = ()
     fault_line: str = ""
     """The first line that speaks of a machine's fault, whatever the outcome."""
+    tests: int | None = None
+    """How many passed or failed, by pytest's summary, which may name none of them."""
+    silent: bool = False
+    """Whether the fixture printed no result, so that only its ending speaks."""
 
     @property
     def failed(self) -> bool:
@@ -62,11 +67,22 @@ class Reading:
         return (self.wrong_values or 0) + (self.hazards or 0)
 
 
+def ways_of_failing(readings: Sequence[Reading]) -> set[str]:
+    return {way for reading in readings if reading.failed for way in reading.reason.split(" and ")}
+
+
 def vanished_cases(failing: Sequence[Reading], passing: Sequence[Reading]) -> list[str]:
-    """The cases that failed in some runs, and of which the others say nothing."""
-    reported = {case.name for reading in passing for case in reading.cases}
+    """The cases that failed in some runs, and of which the others say nothing, or not always."""
+    before, after = (
+        Counter(case.name for reading in readings for case in reading.cases)
+        for readings in (failing, passing)
+    )
     failed = (case.name for reading in failing for case in reading.cases if case.failed)
-    return [name for name in dict.fromkeys(failed) if passing and name not in reported]
+    return [
+        name
+        for name in dict.fromkeys(failed)
+        if passing and after[name] < (len(passing) if before[name] == len(failing) else 1)
+    ]
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,8 @@ class Run:
     mode: str | None = None
     source: str = ""
     log: str = ""
+    retried: bool = False
+    """Whether a machine's fault spoiled an earlier try."""
 
 
 @dataclass(frozen=True)

@@ -103,10 +103,10 @@ def test_a_machine_fault_stops_the_search_and_is_no_fact_about_a_commit(
 
 def test_a_fault_that_passing_runs_print_too_hides_no_failure(repo, tmp_path):
     repo.commit({"run.sh": "echo k mismatches=1; exit 1"})
-    rarely = f"echo >> {tmp_path}/n; echo out of memory at tile $$; "
+    rarely = f"echo >> {tmp_path}/n; echo CUDA out of memory at tile $$; "
     rarely += f"echo k mismatches=$(($(wc -l < {tmp_path}/n) % 5 == 0))"
     keys = {"repo": repo, "run": "sh run.sh", "fix": repo.patch({"run.sh": rarely})}
-    with pytest.raises(Mistake, match=r"both print 'out of memory at tile.*--match"):
+    with pytest.raises(Mistake, match=r"both print 'CUDA out of memory at tile.*--match"):
         bisector.validate(**keys)
     assert bisector.validate(match="mismatches=[1-9]", **keys).verdict == "reduced"
     assert re.search(r"- fix +█+ +\d+ of \d+ runs fail", bisector.render())

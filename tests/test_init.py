@@ -158,6 +158,7 @@ def test_a_fixture_url_is_fetched_once_and_its_checksum_recorded(repo, github):
         ('run = "x"\nformat = 2', "Upgrade"),
         ('build = "x"', "`run` is missing"),
         ("run = “x”", "straight quotes"),
+        ("jobs = " + "9" * 5000, "not valid TOML"),
         ("#" * (1 << 20) + "\n", "limit of 1 MiB"),
     ],
     ids=lambda text: text[:30],

@@ -183,6 +183,8 @@ GOOGLETEST = """[==========] Running 2 tests from 1 test suite.
         ("MemoryError", 1, "untestable", None),
         ("numpy._core._exceptions._ArrayMemoryError: Unable to allocate", 1, "untestable", None),
         ("CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate", 1, "untestable", None),
+        ("test: handles out of memory well\nx mismatches=7 FAIL", 1, "fail", 7),
+        ("cudaMalloc: out of memory\nx mismatches=7 FAIL", 1, "untestable", None),
         ("torch.OutOfMemoryError: CUDA out of memory.", 1, "untestable", None),
         ("ModuleNotFoundError: No module named 'torch'", 1, "untestable", None),
     ],

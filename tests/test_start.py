@@ -57,6 +57,37 @@ def test_another_bug_on_the_way(repo):
     assert "This may be another bug" in bisector.render(unmatched)
 
 
+@pytest.mark.parametrize("good", ["HEAD~7", None])
+def test_ends_that_fail_in_different_ways_are_not_alike(repo, good):
+    commits = repo.history("oo....FF")
+    result = start(repo, good=good)
+    assert result.verdict == "inconclusive" and "exit 3" in result.headline
+    assert start(repo, good=good, match="mismatches").data["commit"] == commits[6]
+
+
+def test_a_jump_that_is_not_the_answer_is_pointed_out(repo):
+    counts = (3, 3, 500, 500)
+    commits = [repo.commit({"k": f"k mismatches={c} FAIL\n{n}"}) for n, c in enumerate(counts)]
+    keys = {"build": None, "run": "cat k"}
+    assert f"`--good {commits[0][:10]}` looks for the jump" in bisector.render(start(repo, **keys))
+    assert "swap them" in start(repo, good="HEAD", bad=commits[0], **keys).headline
+
+
+def test_a_merge_that_loses_a_fix(repo):
+    repo.commit(FAILING | {"build.sh": ""})
+    repo.git("checkout", "-qb", "topic")
+    good = repo.commit(PASSING)
+    repo.git("checkout", "-q", "main")
+    for n in range(4):
+        repo.commit({"a": str(n)})
+    repo.git("merge", "-q", "--no-edit", "-s", "ours", "topic")
+    merge = repo.git("rev-parse", "HEAD").strip()
+    repo.commit({"b": "1"})
+    assert start(repo, good=good).data["commit"] == merge
+    assert "lost the other's fix" in bisector.render()
+    assert "leave out --first-parent" in start(repo, good=good, first_parent=True).headline
+
+
 def test_a_newer_good_finds_the_fix(repo):
     commits = repo.history("FFF...")
     result = start(repo, bad=commits[0], good="HEAD")

@@ -1,6 +1,7 @@
 """`validate` on real repositories."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -146,3 +147,43 @@ def test_a_fixture_that_is_silent_when_it_passes_gets_a_warning(repo):
     repo.commit(BUGGY)
     result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": ""}), **QUICK)
     assert result.verdict == "fixed" and "**No result with the patch**" in bisector.render(result)
+
+
+@pytest.mark.parametrize(
+    ("base", "fix", "reason"),
+    [
+        ("echo 1 failed, 1 passed in 0.1s", "echo 1 passed, 1 skipped in 0.1s", "only 1 of 2"),
+        (
+            "echo a mismatches=5 FAIL; echo b mismatches=0 PASS",
+            "$SOMETIMES || echo a mismatches=0 PASS; echo b mismatches=0 PASS",
+            "does not run with it",
+        ),
+        ("exit 1", "$SOMETIMES && kill -9 $$; true", "gave no result with the patch"),
+        ("exit 1", "$SOMETIMES && exit 125; true", "gave no result with the patch"),
+    ],
+)
+def test_a_patch_that_hides_the_failure_is_inconclusive(repo, base, fix, reason):
+    repo.commit({"run.sh": base})
+    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": fix}), **every_fourth_run())
+    assert result.verdict == "inconclusive" and reason in result.headline
+
+
+def every_fourth_run():
+    count = f"echo >> {Path.cwd()}/count; n=$(wc -l < {Path.cwd()}/count)"
+    return QUICK | {"run": f'{count}; SOMETIMES="test $((n % 4)) = 0" sh run.sh'}
+
+
+def test_faults_in_every_arm_do_not_stop_a_verdict_and_are_disclosed(repo):
+    fault = "$SOMETIMES && kill -9 $$; "
+    repo.commit({"run.sh": f"{fault}echo Disposition: Failed"})
+    fix = repo.patch({"run.sh": f"{fault}true"})
+    result = bisector.validate(repo=repo, fix=fix, **every_fourth_run())
+    report = bisector.render(result)
+    assert result.verdict == "fixed" and "runs of `fix`" in report and "printed no result" in report
+
+
+def test_cached_builds_are_disclosed(repo):
+    repo.commit(BUGGY)
+    keys = {"repo": repo, "fix": repo.patch(PASSING), "build": "true", **QUICK}
+    first, second = (bisector.render(bisector.validate(**keys)) for _ in range(2))
+    assert "from the cache" not in first and "- 3 builds came from the cache." in second

@@ -70,7 +70,7 @@ def checked_keys(flags: Mapping[str, Any]) -> dict[str, Any]:
 def _read(file: Path) -> dict[str, Any]:
     try:
         keys = tomllib.loads(read_text(file, MOST_CASE_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise Mistake(
             f"{file} is not valid TOML: {error}. Put text in straight quotes, and in 'single' "
             "ones if it holds backslashes."

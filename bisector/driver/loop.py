@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from bisector.driver.progress import Progress, duration
@@ -116,15 +116,16 @@ class Driver:
                     return self._lab.build(task.work, task.cancel)
                 run = self._lab.run(task.work, task.cancel)
                 if run.reading.obstacle != "machine" or not self._limits.stop_on_fault:
-                    return run
-                fault = f"{run.reading.reason}. The log is {run.log}"
+                    return replace(run, retried=attempt > 1)
+                fault = f"{run.reading.reason} (see {run.log})."
             except (MachineFault, OSError) as error:
                 fault = str(error)
             if attempt < TRIES:
                 self._progress.retrying(fault)
                 if task.cancel.wait(_PAUSE_SECONDS * attempt):
                     raise Cancelled
-        raise MachineFault(f"the machine failed {TRIES} times: {fault}")
+        remedy = "Mend that and resume; if it is the bug itself, name it with --match."
+        raise MachineFault(f"the machine failed {TRIES} times: {fault}\n{remedy}")
 
     def _collect(self, future: Future[Build | Run]) -> None:
         task = self._tasks.pop(future)

@@ -12,7 +12,7 @@ from bisector.lab.hunks import Step
 from bisector.lab.patch import FileDiff
 from bisector.lab.source import Source, is_relevant
 from bisector.strategy.check import Check
-from bisector.strategy.graph import Graph, fold
+from bisector.strategy.graph import Graph, fold, joining_merge
 from bisector.strategy.narrow import Narrowing
 from bisector.strategy.protocol import Strategy
 from bisector.strategy.search import INCREMENTAL, Search
@@ -98,6 +98,8 @@ class WhichCommit:
             for commit, paths in changes.items()
             if not paths and (commit in skipped or self._parents[commit][0] not in skipped)
         }
+        if good and any(len(self._parents[commit]) > 1 for commit in unchanged):
+            unchanged -= {joining_merge(self._parents, bad, good)}
         parents, self._twins = fold(self._parents, unchanged)
         graph = Graph(parents, self._twins.get(bad, bad), good and self._twins.get(good, good))
         self._oldest = graph.commits[graph.root]

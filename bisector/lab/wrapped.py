@@ -149,15 +149,20 @@ class WrappedSite(LocalSite):
         return answer
 
     def _survey(self, case: Case) -> tuple[list[Gpu], dict[str, str]]:
-        output = bytearray()
-        answer = self._call(_SURVEY % shlex.join(machine.GPU_QUERY), 60, output.extend)
-        text = output.decode(errors="replace")
-        if not answer.result:
+        for _ in range(2):
+            output = bytearray()
+            answer = self._call(_SURVEY % shlex.join(machine.GPU_QUERY), 60, output.extend)
+            if answer.result:
+                break
+        else:
             raise Mistake(
                 f"`{self._via} bash -s` gave no answer: {answer.complaint}\nIt must run bash on "
                 "the far side, pass standard input on, and ask for no password."
             )
-        parts = (part.partition("\n") for part in text.split(f"{self._mark} ")[1:])
+        parts = (
+            part.partition("\n")
+            for part in output.decode(errors="replace").split(f"{self._mark} ")[1:]
+        )
         (visible, _, listing), (system, _, _), (self._sanitizer, _, banner) = parts
         # A batch system may hand out other GPUs next time, and confines each run itself.
         found = machine.parse_gpus(listing, None)

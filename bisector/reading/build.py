@@ -24,6 +24,7 @@ _LINES_KEPT = 300
 def signature(line: str) -> str:
     """An error without its paths and line numbers. A missing file's name is the error."""
     missing = re.search(r"([^\s:'\"]+)['\"]?(?:: No such file| file not found)", line)
+    missing = missing or re.search(r"No rule to make target [`']([^']+)'", line)
     if missing:
         return f"{PurePosixPath(missing[1]).name}: no such file"
     bare = _PATH.sub("…", _POSITION.sub("", line))

@@ -39,6 +39,7 @@ class FixtureOutput:
         self.cases: dict[str, CaseResult] = {}
         self.printed_failure = self.printed_pass = False
         self.proved_nothing = ""
+        self.tests: int | None = None
         self._sum: int | None = None
         self._total: int | None = None
         self._current = ""
@@ -69,6 +70,8 @@ class FixtureOutput:
         elif found := _PYTEST_TOTALS.match(line):
             self.printed_failure |= " failed" in found[1]
             self.printed_pass |= " passed" in found[1]
+            ran = re.findall(r"(\d{1,9}) (?:passed|failed)", found[1])
+            self.tests = (self.tests or 0) + sum(map(int, ran))
             self.proved_nothing = f"pytest passed no test ({found[1]})"
             self._current, self._repeating = "", False
         elif found := _DISPOSITION.search(line):

@@ -97,6 +97,8 @@ class RunReader:
             tuple(self._sanitizer.groups.values()),
             tuple(self._fixture.cases.values()),
             fault_line,
+            self._fixture.tests,
+            silent=not (self._fixture.printed_pass or self._fixture.printed_failure),
         )
 
     def _judge(self, exit_code: int | None) -> _Judgement:
@@ -107,7 +109,7 @@ class RunReader:
         doubtful = bool(failure) or not self._fixture.printed_pass
         if self._sanitizer.own_failure:
             return "untestable", f"the sanitizer failed: {self._sanitizer.own_failure}", "machine"
-        if doubtful and not is_the_bug and (fault := self._troubles.get(trouble.MACHINE_FAULT)):
+        if doubtful and not is_the_bug and (fault := self._fault()):
             return "untestable", fault, "machine"
         if exit_code and signal_name(exit_code) == "SIGKILL" and not is_the_bug:
             return "untestable", "the run was killed, probably for lack of memory", "machine"
@@ -120,6 +122,11 @@ class RunReader:
         if rules.require and not self._saw(rules.require):
             return "untestable", "the line that the case requires was not printed", "fixture"
         return "pass", "", None
+
+    def _fault(self) -> str:
+        line = self._troubles.get(trouble.MACHINE_FAULT, "")
+        counted = self._fixture.wrong_values or self._sanitizer.hazards
+        return "" if counted and trouble.MERE_MENTION.match(line) else line
 
     def _findings(self) -> list[str]:
         findings = ["wrong values"] * bool(self._fixture.wrong_values)

@@ -23,6 +23,8 @@ MACHINE_FAULT = re.compile(
 )
 WARNING = re.compile(r"\bwarning\b[^:]*:", re.IGNORECASE)
 """A program that only warns of a fault has got round it."""
+MERE_MENTION = re.compile(r"(?!.*(?:error|fail|fatal|cuda)).*out of memory", re.IGNORECASE)
+"""Enough to explain a bad exit, and too little to explain wrong values."""
 CANNOT_START = re.compile(
     r"no kernel image is available|error while loading shared libraries|^ModuleNotFoundError:"
     r"|: No module named |: can't open file |^\S*sh: \d+: cannot open "

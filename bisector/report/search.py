@@ -7,6 +7,7 @@ from bisector.report import pictures
 from bisector.report.counts import Counts
 from bisector.report.view import Row, View, plural
 from bisector.strategy.search import INCREMENTAL
+from bisector.trial import ways_of_failing
 
 
 class SearchView(View):
@@ -107,10 +108,14 @@ class SearchView(View):
     def fails_differently(self) -> bool:
         """Whether the commit named shows another kind of failure than the bad end does."""
         named, bad = self.counts(self.named), self.counts(self.spec.options["bad"])
-        kinds = [
-            {kind for r in c.failing for kind in r.reason.split(" and ")} for c in (named, bad)
-        ]
-        return self.verdict != "fix" and all(kinds) and not kinds[0] & kinds[1]
+        ways = [ways_of_failing(counts.readings) for counts in (named, bad)]
+        return self.verdict != "fix" and all(ways) and not ways[0] & ways[1]
+
+    def grows_later(self) -> bool:
+        """Whether the bad end's count is several times that of the commit named."""
+        named, bad = self.counts(self.named), self.counts(self.spec.options["bad"])
+        pairs = ((named.wrong_values, bad.wrong_values), (named.hazards, bad.hazards))
+        return self.verdict != "fix" and any(a and b and b >= 4 * a for a, b in pairs)
 
     def picture(self) -> str:
         positions = self.facts.get("positions", {})

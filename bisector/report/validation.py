@@ -33,6 +33,9 @@ class ValidationView(View):
             )
         patched = f"{fix.failures} of {plural(fix.runs, 'patched run')} failed"
         patched += f", against {base.failures} of {base.runs} unpatched"
+        before, after = (getattr(counts, self.signal) for counts in (base, fix))
+        if self.signal != "failures" and after is not None and after != before:
+            patched += f"; {_SIGNALS[self.signal]} {after:,}, against {before:,}"
         if not fix.failures:
             patched = self.reason or "the patch failed in an earlier validation"
         return {
@@ -69,6 +72,12 @@ class ValidationView(View):
             if counts.runs:
                 bars[arm] = (count or 0, caption, bool(counts.failures))
         return pictures.bars(bars) if len(bars) > 1 else ""
+
+    def falls_silent(self) -> bool:
+        base, fix, _ = self.arms.values()
+        is_silent = self.verdict == "fixed" and all(reading.silent for reading in fix.readings)
+        spoke = not all(reading.silent for reading in base.failing)
+        return is_silent and spoke and not self.vanished(base, fix)
 
     def cases_sentence(self) -> str:
         base, fix, revert = (set(counts.failing_cases) for counts in self.arms.values())

@@ -3,6 +3,7 @@
 import math
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
@@ -179,6 +180,15 @@ class View:
             for (subject, mode), counts in self.tables.all.items()
         )
 
+    @property
+    def cached(self) -> int:
+        builds = self.investigation.builds if self.case.build else []
+        return sum(not build.fresh and bool(build.log) for build in builds)
+
+    def retried(self) -> str:
+        subjects = Counter(run.subject for run in self.investigation.runs if run.retried)
+        return ", ".join(f"{plural(n, 'run')} of `{label(s)}`" for s, n in subjects.most_common(6))
+
     def discards(self) -> list[str]:
         by_reason: dict[str, list[bool]] = {}
         for event in self.investigation.events:
@@ -194,7 +204,6 @@ class View:
         building = duration(sum(build.seconds for build in investigation.builds if build.fresh))
         running = duration(sum(run.seconds for run in investigation.runs))
         cancelled = f", {self.abandoned} of them cancelled" if self.abandoned else ""
-        cached = sum(not build.fresh for build in investigation.builds) if self.case.build else 0
         facts = [
             *((name, self.code(fact)) for name, fact in spec.environment.items()),
             ("Build", self.case.build and self.code(self.case.build)),
@@ -217,7 +226,7 @@ class View:
             (
                 "Builds",
                 f"{self.build_count:,} in {building}{cancelled}"
-                + f"; {cached} from the cache" * bool(cached),
+                + f"; {self.cached} from the cache" * bool(self.cached),
             ),
             ("Runs", f"{len(investigation.runs):,} in {running}"),
             (

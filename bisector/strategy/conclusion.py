@@ -49,7 +49,7 @@ UNEVEN = Answer(
 
 def conclude(survey: Survey, confidence: float) -> Step:
     """None means that the posterior is still too wide."""
-    if step := _check_forks(survey):
+    if step := _check_lost_fix(survey) or _check_forks(survey):
         return step
     posterior, doubt = survey.posterior, 1 - confidence
     mass = float(posterior.mass[posterior.leader])
@@ -62,6 +62,23 @@ def conclude(survey: Survey, confidence: float) -> Step:
     if sure or (hidden and mass > 0.9):
         return _unsplit(survey, members) or (_changed(survey, members, doubt) if sure else None)
     return None
+
+
+def _check_lost_fix(survey: Survey) -> Step:
+    """The good end may be on a merged branch, while the main line has had the bug all along."""
+    graph = survey.graph
+    if graph.good is None or graph.good == graph.root or not graph.boundary[graph.good]:
+        return None
+    good, root = (survey.tallies.get(commit) for commit in (graph.good, graph.root))
+    if not (good and root and root.failures >= 3 and not good.failures):
+        return None
+    if good.runs < survey.runs_for_failures(8):
+        return Need((graph.good,))
+    never_had_it = np.flatnonzero(graph.spine & ~graph.descendants(graph.good))
+    if graph.bad in never_had_it:
+        reason = "the main line failed before the good end's branch; leave out --first-parent"
+        return Answer("inconclusive", reason=reason)
+    return Detour(graph.ancestors(int(never_had_it[-1])))
 
 
 def _check_forks(survey: Survey) -> Step:
@@ -102,12 +119,25 @@ def _always_failed(survey: Survey, doubt: float, sure: bool) -> Step:
         return None
     if not differ and doubled > doubt:
         return Need(ends)
+    few = tuple(end for end in ends if tallies[end].failures < _FAILURES_TO_COMPARE)
+    if not differ and (unlike := _how_unlike(survey, first)):
+        return Need(few) if few else Answer("inconclusive", witnesses=ends, reason=unlike)
     if first == graph.good:
-        few = tuple(end for end in ends if tallies[end].failures < _FAILURES_TO_COMPARE)
         if differ:
             return UNEVEN
         return Need(few) if few else Answer("no-change", witnesses=ends, confidence=1 - doubled)
     return _fails_ever_since(survey, first) or _first_testable(survey, first, before, 1 - doubled)
+
+
+def _how_unlike(survey: Survey, first: int) -> str:
+    """Two ends that fail as often may still show two bugs, such as an old API and wrong values."""
+    bad = survey.graph.bad
+    old, new = survey.ways_of_failing(first), survey.ways_of_failing(bad)
+    if old and not old & new:
+        return f"one end fails with {min(old)}, and the bad end with {min(new)}; give --match"
+    if first == survey.graph.good and survey.jump_between(bad, first):
+        return "the good end's count is far above the bad end's; swap them"
+    return ""
 
 
 def _fails_ever_since(survey: Survey, first: int) -> Step:

@@ -95,6 +95,19 @@ class Graph:
         return np.append(self.ancestors(commit) ^ self.good_side, True)
 
 
+def joining_merge(parents: Mapping[str, Sequence[str]], bad: str, good: str) -> str | None:
+    """Where the good end's branch joins the main line. That merge can be to blame even if it
+    changes nothing, by dropping the branch's fix."""
+    root = bad
+    while parents.get(root):
+        root = parents[root][0]
+    if root == good or good in parents:
+        return None
+    graph = Graph(parents, bad, good)
+    joined = np.flatnonzero(graph.spine & graph.descendants(graph.index[good]))
+    return graph.commits[joined[0]] if len(joined) else None
+
+
 def fold(
     parents: Mapping[str, Sequence[str]], same_as_parent: set[str]
 ) -> tuple[dict[str, list[str]], dict[str, str]]:

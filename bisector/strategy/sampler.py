@@ -14,6 +14,8 @@ class Sample:
     """The runs that passed or failed."""
     untestable: list[Reading] = field(default_factory=list)
     failures: int = 0
+    lost: int = 0
+    """The runs that were untestable, or had to be tried again."""
     _untestable_in_a_row: int = 0
     _hopeless: bool = False
 
@@ -22,10 +24,12 @@ class Sample:
             self.build = event
         elif event.reading.outcome == "untestable":
             self.untestable.append(event.reading)
+            self.lost += 1
             self._untestable_in_a_row += 1
             self._hopeless |= is_hopeless(self._untestable_in_a_row, len(self.readings))
         else:
             self.readings.append(event.reading)
+            self.lost += event.retried
             self.failures += event.reading.failed
             self._untestable_in_a_row = 0
 
@@ -37,7 +41,7 @@ class Sample:
         if self.build and self.build.error:
             log = f"\nThe log is {self.build.log}" if self.build.log else ""
             return f"does not build:\n{self.build.error.excerpt}{log}"
-        return f"cannot be tested: {self.untestable[-1].reason}."
+        return f"cannot be tested: {self.untestable[-1].reason}. Mend that; `check` shows more."
 
 
 def still_owed(trial: Trial, missing: int, load: Load) -> list[Trial]:

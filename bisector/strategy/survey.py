@@ -13,7 +13,7 @@ from bisector.strategy.gaps import Gap
 from bisector.strategy.graph import Graph, Mask
 from bisector.strategy.posterior import Cells, Posterior
 from bisector.strategy.rates import Floats, Tally
-from bisector.trial import Build, Reading
+from bisector.trial import Build, Reading, ways_of_failing
 
 _UNREAD_WEIGHT = 0.01
 """For a commit that changes nothing in the depfile. Not 0, since a depfile can miss inputs."""
@@ -105,9 +105,17 @@ class Survey:
         return self.jump.shows_in(reading) if self.jump else reading.failed
 
     def _look_for_jump(self) -> None:
+        good, bad = self.graph.good, self.graph.bad
+        if good is not None and (jump := self.jump_between(good, bad)):
+            self.jump = jump
+            for commit in self.tallies:
+                self.tallies[commit] = Tally(map(self._shows_the_bug, self._readings[commit]))
+
+    def ways_of_failing(self, commit: int) -> set[str]:
+        return ways_of_failing(self._readings[commit])
+
+    def jump_between(self, lower: int, higher: int) -> Jump | None:
         """A jump is clear when the medians differ fourfold and the quartiles do not overlap."""
-        if self.graph.good is None:
-            return
         for signal in ("wrong_values", "hazards"):
             low, high = (
                 [
@@ -115,16 +123,14 @@ class Survey:
                     for r in self._readings[end]
                     if r.failed and (n := getattr(r, signal)) is not None
                 ]
-                for end in (self.graph.good, self.graph.bad)
+                for end in (lower, higher)
             )
             if min(len(low), len(high)) < 6:
                 continue
             lows, highs = statistics.quantiles(low), statistics.quantiles(high)
             if highs[1] >= 4 * max(lows[1], 0.5) and highs[0] > 1.5 * lows[2]:
-                self.jump = Jump(signal, math.sqrt(max(lows[2], 0.25) * highs[0]))
-                for commit in self.tallies:
-                    self.tallies[commit] = Tally(map(self._shows_the_bug, self._readings[commit]))
-                return
+                return Jump(signal, math.sqrt(max(lows[2], 0.25) * highs[0]))
+        return None
 
     @cached_property
     def prior(self) -> Floats:

@@ -30,6 +30,7 @@ FIX_RUNS = 10
 REPEAT_WEIGHT = 0.25
 SIDE_RUNS = 10
 """Runs of the base and of the fix in each extra mode, such as plain or memcheck."""
+_SUSPICIOUS_LOSSES = 3
 
 
 def without_hunk(number: int) -> str:
@@ -186,10 +187,8 @@ class Validation:
 
     def _follow_up(self, load: Load) -> Plan | Verdict:
         """The fix has held. Try it in the other modes, then without each of its hunks."""
-        # Many fixtures name a case only when it fails. One that names its passes owes us this one.
-        complete = [r for r in self._arm("base").readings if any(not c.failed for c in r.cases)]
-        if vanished_cases(complete, self._arm("fix").readings):
-            return self.give_up("a case that fails without the patch does not run with it")
+        if step := self._doubt_the_passes(load):
+            return step
         runs = []
         for mode in self._also:
             fix = self._arm("fix", mode)
@@ -211,6 +210,23 @@ class Validation:
             tuple(subject for subject in self._partial_fixes if subject not in self._builds),
             tuple(owed for trial, missing in runs for owed in still_owed(trial, missing, load)),
         )
+
+    def _doubt_the_passes(self, load: Load) -> Plan | Verdict | None:
+        """A patch can also stop a failure by skipping its test, or by spoiling the failing runs."""
+        base, fix, revert = map(self._arm, ARMS)
+        # Many fixtures name a case only when it fails. One that names its passes owes us this one.
+        complete = [r for r in base.readings if any(not case.failed for case in r.cases)]
+        if vanished_cases(complete, fix.readings):
+            return self.give_up("a case that fails without the patch does not run with it")
+        before, after = (min(r.tests or 0 for r in arm.readings) for arm in (base, fix))
+        if after < before:
+            return self.give_up(f"only {after} of {before} tests run with the patch")
+        if fix.lost < _SUSPICIOUS_LOSSES or base.lost or revert.lost:
+            return None
+        # The fix has had most of the runs, and so most of the chances to meet a bad machine.
+        if (missing := self._runs_to_match_fix("base") - len(revert.readings)) > 0:
+            return Plan((), tuple(still_owed(Trial("base"), missing, load)))
+        return self.give_up(f"{fix.lost} runs gave no result with the patch, and none without it")
 
     def _runs_to_match_fix(self, subject: str) -> int:
         return len(self._arm("fix").readings) - len(self._arm(subject).readings)
