@@ -158,6 +158,8 @@ def test_a_fixture_url_is_fetched_once_and_its_checksum_recorded(repo, github):
         ('run = "x"\nformat = 2', "Upgrade"),
         ('build = "x"', "`run` is missing"),
         ("run = “x”", "straight quotes"),
+        ('run = "x"\nfix = "~no-such-user/x"', "Correct the path"),
+        (f'run = "x"\nfix = "{"x" * 5000}"', "name too long"),
         ("jobs = " + "9" * 5000, "not valid TOML"),
         ("#" * (1 << 20) + "\n", "limit of 1 MiB"),
     ],

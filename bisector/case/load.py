@@ -57,8 +57,8 @@ def load_case(name: str | None = None, flags: Mapping[str, Any] | None = None) -
                 located[key] = [_locate(key, entry, folder) for entry in value]
             elif value:
                 located[key] = _locate(key, value, folder)  # type: ignore[assignment]
-        except ValueError as error:
-            raise Mistake(f"{origin(key)}: {error}. Correct the path.") from None
+        except (ValueError, OSError, RuntimeError) as error:  # The last is for an unknown ~user.
+            raise Mistake(f"{origin(key)}: {error!s:.300}. Correct the path.") from None
     return case.model_copy(update=located)
 
 
