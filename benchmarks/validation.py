@@ -13,7 +13,7 @@ from bisector.strategy.validate import Validation
 PLACEBOS = [(1, 1), (0.5, 0.5), (0.2, 0.2), (0.05, 0.05)]
 TENFOLD = [(1, 0.1), (0.5, 0.05), (0.2, 0.02), (0.05, 0.005)]
 REAL_FIXES = [(1, 0), (0.5, 0), (0.2, 0), (0.05, 0)]
-STICKY = [(0.5, 0.5), (0.05, 0.05), (0.5, 0.05), (0.05, 0.005), (0.5, 0)]
+STICKY = [(0.5, 0.5), (0.05, 0.05), (0.9, 0.09), (0.5, 0.05), (0.05, 0.005), (0.5, 0)]
 
 
 def validate_once(base, fix, seed, **conditions):
