@@ -13,7 +13,7 @@ MOST_REPORT_BYTES = 1 << 20
 
 _PROMPT = re.compile(r"^\s*(?:(?:\(\S+\) )?(?:\[[^\]]*\]|\S*[@/~]\S*?)?[$#%>] +|[•*-] |// *)?")
 _ASSIGNMENTS = r"(?:[A-Z_][A-Z0-9_]*=\S* +)*"
-_MAKE_ARGUMENTS = r"(?: +(?:-\S+|(?=\S*[_\d])[\w/.=-]++|all\b))*+"
+_MAKE_ARGUMENTS = r"(?: +(?:-\S+|(?!-)(?=\S*[_\d])[\w/.=-]+|all))*"
 _BUILDS = re.compile(
     rf"{_ASSIGNMENTS}(?:\S*/)?(?:(?:nvcc|g\+\+|gcc|cc|c\+\+|clang(?:\+\+)?) .*\.(?:cu|cpp|cc|c)\b"
     r"|cmake +(?:[-.]|\S+ +-)"
