@@ -185,7 +185,7 @@ class Search:
             self._batch = [commits[best]] * (tallies[best].runs // 6)
             return self._plan(load, [], [commits[best]] * load.free_lanes)
 
-        hold = bool(built) and bits[: len(built), 0].max() > 0.1
+        hold = bool(built and bits[: len(built), 0].max() > 0.1)
         builds = self._speculate(load, load.jobs, None, hold=hold)
         if best >= len(built) and not builds:
             builds = [commits[best]]
