@@ -83,6 +83,7 @@ class Repo:
 
 SCRIPTS = {"build": "sh build.sh", "run": "sh run.sh", "jobs": 1}
 SCRIPT_FLAGS = ["--build", "sh build.sh", "--run", "sh run.sh", "--jobs", "1"]
+FAILING = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
 PASSING = {"run.sh": "echo 'case mismatches=0 PASS'\n"}
 
 

@@ -11,9 +11,7 @@ from benchmarks.cluster import loopback_cluster
 from benchmarks.kills import wait_for_no_survivor
 from bisector import Mistake
 from bisector.lab import cluster, wrapped
-from tests.conftest import PASSING, eventually
-
-BUGGY = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
+from tests.conftest import FAILING, PASSING, eventually
 
 
 @pytest.fixture
@@ -28,7 +26,7 @@ def far(tmp_path, program):
 
 
 def test_build_here_and_run_there_with_the_products_sent_once(repo, far, tmp_path):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     keys = {
         "build": 'test -z "$SIDE" && cp run.sh "a b"',
         "run": "test $SIDE = far && sh 'a b' && rm 'a b'",
@@ -124,7 +122,7 @@ def test_a_cluster_that_loses_its_last_runner_or_its_scheduler_stops(repo, tmp_p
 
 
 def test_a_cluster_reaches_the_local_verdict_although_a_worker_dies(repo, tmp_path):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     keys = {"repo": repo, "fix": repo.patch(PASSING), "confidence": 0.9}
     local = bisector.validate(build="cp run.sh built", run="sh built", **keys)
     with loopback_cluster(tmp_path, runners=2) as (address, workers):

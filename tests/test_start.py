@@ -3,9 +3,7 @@
 import pytest
 
 import bisector
-from tests.conftest import PASSING, SCRIPT_FLAGS, SCRIPTS, Repo, cli, cli_json, snapshot
-
-FAILING = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
+from tests.conftest import FAILING, PASSING, SCRIPT_FLAGS, SCRIPTS, Repo, cli, cli_json, snapshot
 
 
 def start(repo, **keys):

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 
 import bisector
-from tests.conftest import DATA, PASSING, cli, cli_json, snapshot
+from tests.conftest import DATA, FAILING, PASSING, cli, cli_json, snapshot
 
-BUGGY = {"run.sh": "echo 'case mismatches=473 FAIL'; exit 1\n"}
 QUICK = {"run": "sh run.sh", "confidence": 0.75}
 
 
 def test_a_fix_with_its_own_revert(repo):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     fix = repo.patch(PASSING)
     repo.commit(PASSING)
     revert = repo.patch({"run.sh": "echo 'case mismatches=196 FAIL'; exit 1\n"})
@@ -40,7 +39,7 @@ def test_uncommitted_edits_are_the_default_fix_and_the_revert_is_built_apart(rep
 
 @pytest.mark.parametrize("fix", ["topic", "main..topic", "main...topic"])
 def test_a_commit_as_the_fix_and_the_reproducing_command(repo, fix):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     repo.git("checkout", "-qb", "topic")
     repo.commit(PASSING)
     repo.git("checkout", "-q", "main")
@@ -63,7 +62,7 @@ def test_a_commit_as_the_fix_and_the_reproducing_command(repo, fix):
     ],
 )
 def test_other_verdicts_do_not_read_like_a_fix(repo, script, verdict):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": script}), **QUICK)
     assert (result.verdict, result.succeeded) == (verdict, False)
     assert result.headline.startswith("still failing") and "→" not in bisector.render(result)
@@ -77,7 +76,7 @@ def test_other_verdicts_do_not_read_like_a_fix(repo, script, verdict):
     ],
 )
 def test_a_fix_that_does_not_apply_or_build_shows_why(repo, edit, message):
-    repo.commit(BUGGY | {"build.sh": ""})
+    repo.commit(FAILING | {"build.sh": ""})
     fix = repo.patch(edit or PASSING)
     repo.commit({"run.sh": "exit 1\n"})
     result = cli(
@@ -87,7 +86,7 @@ def test_a_fix_that_does_not_apply_or_build_shows_why(repo, edit, message):
 
 
 def test_repeating_a_validation_remembers_that_the_fix_failed(repo, tmp_path):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     fix = repo.patch({"run.sh": f"! rm {tmp_path}/once 2>/dev/null\n"})
     (tmp_path / "once").touch()
     first, second = (bisector.validate(repo=repo, fix=fix, **QUICK) for _ in range(2))
@@ -144,7 +143,7 @@ def test_a_patch_that_drops_the_failing_case_is_not_fixed(repo):
 
 
 def test_a_fixture_that_is_silent_when_it_passes_gets_a_warning(repo):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": ""}), **QUICK)
     assert result.verdict == "fixed" and "**No result with the patch**" in bisector.render(result)
 
@@ -183,7 +182,7 @@ def test_faults_in_every_arm_do_not_stop_a_verdict_and_are_disclosed(repo):
 
 
 def test_cached_builds_are_disclosed(repo):
-    repo.commit(BUGGY)
+    repo.commit(FAILING)
     keys = {"repo": repo, "fix": repo.patch(PASSING), "build": "true", **QUICK}
     first, second = (bisector.render(bisector.validate(**keys)) for _ in range(2))
     assert "from the cache" not in first and "- 3 builds came from the cache." in second

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from bisector.reading.text import shorten
 from bisector.strategy.protocol import Outlook
-from bisector.trial import Abandoned, Build, Event
+from bisector.trial import Abandoned, Build, Event, Run
 
 Listener = Callable[[str, bool], None]
 """Takes a line, and whether it is a status that the next line may replace."""
@@ -24,6 +24,11 @@ def label(subject: str) -> str:
     if subject == "hunks ":
         return "no hunks"
     return shorten(re.sub(r"^([0-9a-f]{10})[0-9a-f]{30,}", r"\1", subject), 50)
+
+
+def outcome_of(run: Run) -> str:
+    details = "".join(f" ({text})" for text in (run.reading.reason, run.mode) if text)
+    return run.reading.outcome + details
 
 
 class Progress:
@@ -47,10 +52,7 @@ class Progress:
             counts[1] += 1
             self._last_run = "; {} failed {} of {} runs".format(name, *counts)
             if counts[1] == 1 or (event.reading.failed and counts[0] == 1):
-                details = "".join(
-                    f" ({text})" for text in (event.reading.reason, event.mode) if text
-                )
-                self._listener(f"{name}: run {counts[1]}: {event.reading.outcome}{details}", False)
+                self._listener(f"{name}: run {counts[1]}: {outcome_of(event)}", False)
 
     def retrying(self, fault: str) -> None:
         self._listener(f"Trying again after a machine fault: {fault}", False)

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -181,9 +182,7 @@ def _explain(response: httpx.Response) -> Mistake:
 def read_issue(issue: Issue, say: Callable[[str], None]) -> str:
     # A URL can name any host, and a token for github.com must not go there just to read.
     trusted = not issue.enterprise or "GITHUB_API_URL" in os.environ
-    github = GitHub(issue, find_token(enterprise=bool(issue.enterprise), general=trusted), say)
-    try:
+    token = find_token(enterprise=bool(issue.enterprise), general=trusted)
+    with closing(GitHub(issue, token, say)) as github:
         found = github.call("GET", issue.path)
-    finally:
-        github.close()
     return f"{found.get('title') or ''}\n\n{found.get('body') or ''}"

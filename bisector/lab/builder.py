@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bisector.errors import MachineFault
 from bisector.lab import locks, process, tree
-from bisector.lab.cache import Cache, Record, size_limit, state_of
+from bisector.lab.cache import Cache, Record, size_limit, size_of, state_of
 from bisector.lab.git import to_bytes, to_text
 from bisector.lab.log import logging_to
 from bisector.lab.source import File
@@ -106,7 +106,7 @@ def _build_in(
         reads, outside = _dependencies(copy, order.depfile)
         products = tree.listing(copy)
         tree.mirror(copy, products, entry / "built")
-        size = 2 * sum(state[1] for state in products.values())
+        size = size_of(products)
         record = Record(replace(result, reads=reads), order.investigation, place, size, outside)
     else:
         error = reader.finish(f"exit {exit_code}")

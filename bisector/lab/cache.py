@@ -41,6 +41,11 @@ class Record:
 _RECORD = TypeAdapter(Record)
 
 
+def size_of(products: tree.Listing) -> int:
+    """A build is kept twice: as it was left, and as the copy that runs."""
+    return 2 * sum(state[1] for state in products.values())
+
+
 def parse_size(text: str) -> int:
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.strip().upper())
     if found is None:

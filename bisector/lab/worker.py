@@ -14,7 +14,7 @@ from distributed import get_worker
 from bisector.case.schema import Case
 from bisector.lab import builder, inputs, locks, machine, runner, tree
 from bisector.lab.builder import BuildOrder
-from bisector.lab.cache import Cache, Record, size_limit
+from bisector.lab.cache import Cache, Record, size_limit, size_of
 from bisector.lab.machine import Gpu
 from bisector.lab.runner import RunOrder
 from bisector.lab.site import uses_sanitizer
@@ -98,6 +98,6 @@ def _install(cache: Cache, key: str, products: bytes) -> None:
     cache.discard(key)
     built = cache.entry(key) / "built"
     tree.unpack(products, built)
-    size = 2 * sum(state[1] for state in tree.listing(built).values())
+    size = size_of(tree.listing(built))
     cache.complete(key, Record(Build(""), key, f"builds/{key}", size, moved=True))
     cache.trim(size_limit())

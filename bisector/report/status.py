@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bisector.driver.progress import label
+from bisector.driver.progress import label, outcome_of
 from bisector.evidence.record import Investigation
 from bisector.evidence.store import Store
 from bisector.report.render import view_of
@@ -15,16 +15,14 @@ def summary(investigation: Investigation, store: Store) -> dict[str, Any]:
     if store.is_running(view.id):
         data |= {"state": "running", "headline": store.status(view.id) or "starting"}
     else:
-        is_resumable = view.verdict == "inconclusive" and view.facts.get("stopped", True)
-        data |= {"state": "resumable" if is_resumable else "finished"}
+        data |= {"state": "resumable" if view.is_resumable else "finished"}
     return data | {"created": investigation.created}
 
 
 def run_lines(investigation: Investigation) -> list[str]:
     runs = [(event.run, event.discarded) for event in investigation.events if event.run]
     return [
-        f"{number:>5}  {label(run.subject)}: {run.reading.outcome}"
-        + "".join(f" ({text})" for text in (run.reading.reason, run.mode) if text)
+        f"{number:>5}  {label(run.subject)}: {outcome_of(run)}"
         + ", discarded" * bool(discarded)
         + f"  {run.log}"
         for number, (run, discarded) in enumerate(runs, 1)

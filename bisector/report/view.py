@@ -54,6 +54,10 @@ class View:
         return self.verdict in _GOOD_VERDICTS
 
     @property
+    def is_resumable(self) -> bool:
+        return self.verdict == "inconclusive" and self.facts.get("stopped", True)
+
+    @property
     def headline(self) -> str:
         """Holds no text but ours."""
         return f"inconclusive: {self.reason}"

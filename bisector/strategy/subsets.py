@@ -9,7 +9,7 @@ from typing import Literal
 from bisector.strategy.links import Hunks
 from bisector.strategy.sampler import Sample
 from bisector.strategy.survey import Jump
-from bisector.trial import Build, Reading, Run
+from bisector.trial import Build, Reading, Run, ways_of_failing
 
 State = Literal["unbuilt", "undecided", "fails", "passes", "unbuildable", "untestable"]
 
@@ -36,7 +36,7 @@ def is_same_failure(reading: Reading, seen: Sequence[Reading]) -> bool:
     Half of an interface change can compile and compute rubbish of its own. So whatever was the
     same in all of `seen`, a count or a sample, must recur, and what varied must stay in its range.
     """
-    if not _kinds(reading) & set().union(*map(_kinds, seen)):
+    if not ways_of_failing([reading]) & ways_of_failing(seen):
         return False
     if steady := set.intersection(*({case for case in r.cases if case.failed} for r in seen)):
         return not steady.isdisjoint(reading.cases)
@@ -47,10 +47,6 @@ def is_same_failure(reading: Reading, seen: Sequence[Reading]) -> bool:
             return False
     signs = _signs(reading)
     return not signs or any(signs & _signs(other) or not _signs(other) for other in seen)
-
-
-def _kinds(reading: Reading) -> set[str]:
-    return set(reading.reason.split(" and "))
 
 
 def _signs(reading: Reading) -> set[object]:
