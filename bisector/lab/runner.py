@@ -51,9 +51,17 @@ def calls_sanitizer(command: str) -> bool:
     return bool(_CALLS_SANITIZER.search(command))
 
 
-def library_folders(built: Path) -> list[str]:
+def record_in_use(cache: Cache, key: str) -> Record:
+    if (record := cache.record(key)) is None:
+        raise MachineFault("a build vanished from the cache while it was in use.")
+    return record
+
+
+def library_folders(built: Path, record: Record) -> list[str]:
     """A build that has moved has lost its RPATH, so these go on the library path."""
-    libraries = (name for name in tree.listing(built) if re.search(r"\.so[.\d]*$", name))
+    libraries = (
+        name for name in _listing(built, record.made_by) if re.search(r"\.so[.\d]*$", name)
+    )
     return sorted({str(Path(name).parent) for name in libraries})
 
 
@@ -61,16 +69,16 @@ def run(
     cache: Cache, order: RunOrder, gpus: list[Gpu], log: Path, cancel: threading.Event
 ) -> tuple[Reading, float]:
     """`gpus` are this run's alone while it lasts, even against other invocations."""
-    record = cache.record(order.key)
-    if record is None:
-        raise MachineFault("a build vanished from the cache while it was in use.")
+    record = record_in_use(cache, order.key)
     env = machine.pin(gpus)
     command = order.words(order.sanitizer and machine.find_sanitizer())
     reader = order.reader()
     with _fresh_copy(cache, order.key, record, cancel) as copy, ExitStack() as stack:
         for gpu in gpus:
             stack.enter_context(locks.lock(cache.lock_file(gpu.uuid), cancel))
-        if record.moved and (libraries := library_folders(cache.entry(order.key) / "built")):
+        if record.moved and (
+            libraries := library_folders(cache.entry(order.key) / "built", record)
+        ):
             paths = [*(str(copy / name) for name in libraries), os.getenv("LD_LIBRARY_PATH")]
             env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
         sink = stack.enter_context(logging_to(log, reader.feed))

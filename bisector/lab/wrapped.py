@@ -180,9 +180,10 @@ class WrappedSite(LocalSite):
         self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event
     ) -> tuple[Reading, float]:
         built = self.cache.entry(order.key) / "built"
+        record = runner.record_in_use(self.cache, order.key)
         pin = ["env", *(f"{name}={value}" for name, value in machine.pin(gpus).items())]
         run = _RUN % {
-            "libraries": shlex.join(runner.library_folders(built)),
+            "libraries": shlex.join(runner.library_folders(built, record)),
             "command": shlex.join([*pin, *order.words(self._sanitizer, "bash")]),
             "timeout": f"{order.timeout:f}",
         }
