@@ -93,36 +93,36 @@ def at(revision):
             },
         ),
         (
-            f"Wrong on H100 but fine on A100.\n{SCRIPT}\nStart it as `BLOCK=1 python3 k.py`.",
+            f"Wrong on H100.\n{SCRIPT}\nStart it as `BLOCK=1 python3 k.py`.",
             {"gpu": "sm_90", "run": "BLOCK=1 python3 k.py", "files": ["k.py"]},
         ),
         (
-            "compute-sanitizer --tool racecheck --racecheck-report all python -m k",
-            {"run": "compute-sanitizer --tool racecheck --racecheck-report all python -m k"},
+            "compute-sanitizer --tool racecheck --racecheck-report all python a/k.py",
+            {"run": "compute-sanitizer --tool racecheck --racecheck-report all python a/k.py"},
         ),
         ("Works in v1.0, broken in v1.1.", {"good": "v1.0"} | at("v1.1")),
         ("It no longer works in CUTLASS v3.1.0.", at("v3.1.0")),
         ("Commit 1a2b3c4d passes, but 5e6f7a8b hangs.", {"good": "1a2b3c4d"} | at("5e6f7a8b")),
         ("It hangs at commit \x1b[33m1a2b3c4d\x1b[0m", at("1a2b3c4d")),
         ("All is fine at commit 1a2b3c4d.", {"good": "1a2b3c4d"}),
-        ("NaN\n\nDeepGEMM: 1a2b3c4d\nPyTorch commit: 5e6f7a8b", at("1a2b3c4d")),
+        ("NaN\n\nDeepGEMM: 1a2b3c4d\nPyTorch: 2.7.0", at("1a2b3c4d")),
+        ("Last good version: v3.5.0\nFirst bad version: v3.6.0", {"good": "v3.5.0"} | at("v3.6.0")),
         (
-            "NaN\n\nTriton: 3.3.1 (wrong), 3.2.0 (OK)\nPython 3.12.1, driver 580.1.2",
+            "3.3.1 gives NaN\n\nTriton: 3.3.1 (wrong), 3.2.0 (OK)\npython 3.12.1, driver 580.1.2",
             {"over": "pypi:triton", "good": "3.2.0", "bad": "3.3.1"},
         ),
+        ("CUTLASS 4.1.0\nIt fails with CUDA 12.9, and passes with CUDA 12.4.", at("v4.1.0")),
+        ("CUTLASS fails with torch 2.6.0, and works with 2.5.0.", {}),
+        ("```\nimport a\na.f(x, 1.0, 2.5)\n```", {}),
         (
-            "NaN\n\nCUTLASS 4.1.0\nIt fails with CUDA 12.9, and passes with CUDA 12.4.",
-            {"rev": "v4.1.0", "over": "cuda", "good": "12.4", "bad": "12.9"},
+            "nvcc -c src/k.cu\n./include/k.h(3): error: no such type",
+            {"build": "nvcc -c src/k.cu"},
         ),
         (
-            "The GEMM got slower\n\npython bench/k.py\nAvg runtime: 1.5 ms",
-            {"run": "python bench/k.py", "metric": "time"},
+            "```c++\n// nvcc k.cu -I /me/cutlass/include -Icutlass/tools -o k\n"
+            "#include <x>\nint main() {}\n```",
+            {"build": "nvcc k.cu -Iinclude -Itools -o k", "files": ["k.cu"]},
         ),
-        (
-            "It does not compile on H100\n\nnvcc -c src/k.cu\nsrc/k.cu(3): error: no such type",
-            {"build": "nvcc -c src/k.cu", "build_error": True},
-        ),
-        (f"Hang\n\nTo reproduce it:\n{DIFF}", {"apply": ["report1.patch"]}),
     ],
 )
 def test_what_a_report_says_plainly_is_set_and_nothing_else(text, expected):
@@ -145,9 +145,14 @@ def test_what_a_report_says_plainly_is_set_and_nothing_else(text, expected):
         ("Triton 3.4.0, built from source", "bad"),
         ("FlashInfer 0.3.1, Triton 3.4.0", "bad"),
         ("Seen on A100 and H100.", "gpu"),
+        ("Wrong on a Tesla M40, but fine on A100.", "gpu"),
         ("It needs sm_90.", "gpu"),
+        ("It fails with CUDA 12.9, and passes with CUDA 12.4.", "over"),
+        ("It fails with CUDA 12.9, and passes with CUDA 12.4.", "good"),
         ("CUDA 12.8", "pins"),
-        ("nvcc -I/home/me/cutlass/include k.cu", "build"),
+        ("nvcc -I/home/me/include k.cu", "build"),
+        ("cc k.c -o out/k", "build"),
+        ("python -m torch.utils.collect_env", "run"),
         ("nvcc -Iwhere_it_is/include a/k.cu", "build"),
         ("cmake ..", "build"),
         ("[BUG] 3.5 is slower than 3.4", "bad"),
@@ -183,6 +188,10 @@ def test_a_guess_is_not_set_but_marked_with_its_line(line, key):
         (f"This fixes the reproducer:\n{DIFF}", "apply"),
         ("```\ndef k():\n    pass\nk()\n```", "files"),
         (DIFF, "apply"),
+        ("DeepGEMM: 1a2b3c4d\nPyTorch commit: 5e6f7a8b", "bad"),
+        ("It hangs in vLLM.\npytest tests/k.py", "run"),
+        ("nvcc a/k.cu\n./a.out\ncompute-sanitizer ./a.out", "sanitizer"),
+        pytest.param(f"nvcc a/k.cu{' -DA' * 600}", "build", id="cut short"),
         ("Kernel fails to compile\n\npython a/k.py", "build_error"),
     ],
 )
@@ -190,11 +199,27 @@ def test_a_choice_is_left_to_the_reader(text, key):
     assert key in drafted(text)[1]
 
 
-def test_a_reproducer_given_as_a_diff_runs(repo, tmp_path):
+def test_a_plain_report_gives_a_case_that_finds_the_commit(repo, tmp_path):
+    commits = [repo.commit({"include/k.h": f"#define WRONG {n > 1:d} // {n}\n"}) for n in range(4)]
+    repo.git("tag", "v3.5.0", commits[0])
+    repo.git("tag", "v3.6.0", commits[3])
+    (tmp_path / "report").write_text(
+        "Wrong sum\n\nThis program passes on CUTLASS 3.5.0 but gives a wrong sum on 3.6.0.\n"
+        '```c\n#include "k.h"\nint main(void) { return WRONG; }\n```\n'
+        "```\n$ cc -Iinclude k.c -o k\n$ ./k\n```\n"
+    )
+    cli("init", "--from-issue", "report", "bug")
+    assert cli_json("start", "bug", "--repo", repo, "--deterministic")[1]["commit"] == commits[2]
+
+
+@pytest.mark.parametrize("diff", [DIFF, DIFF.strip("`dif")], ids=["fenced", "bare"])
+def test_a_reproducer_given_as_a_diff_is_kept_and_offered(repo, tmp_path, diff):
     commit = repo.commit({"k.sh": "size=1\n", "a/k.py": "exit('9' in open('k.sh').read())"})
-    text = f"Bug\n\nAt commit {commit}, to reproduce:\n{DIFF}\nThen `python3 a/k.py`."
+    text = f"Bug\n\nAt commit {commit}, to reproduce:\n{diff}\nThen `python3 a/k.py`."
     (tmp_path / "report").write_text(text, newline="\r\n")
     cli("init", "--from-issue", "report", "bug")
+    case = tmp_path / "bug/case.toml"
+    case.write_text(case.read_text().replace("# apply = ", "apply = "))
     verdicts = [bisector.check("bug", repo=repo, runs=1, **k).verdict for k in ({}, {"apply": []})]
     assert verdicts == ["fail", "pass"]
 

@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
-from bisector.case.bug_report import Finding, ReportedCase
+from bisector.case.bug_report import ReportedCase
 from bisector.case.schema import FORMAT
 from bisector.errors import Mistake
 
@@ -24,14 +23,20 @@ _KEYS = {
 }
 """An example and a meaning for each key of a blank case."""
 _FURTHER_KEYS = {
-    "apply": (["reproducer.patch"], "Applied to every commit."),
-    "fix": ("fix.patch", "What validate tests."),
-    "metric": ("time", "The bug is a number that got worse."),
-    "build_error": (True, "The bug is that the build fails."),
-    "over": ("cuda", "Search the releases of this, not commits."),
+    "apply": (
+        ["reproducer.patch"],
+        "Applied to every commit. A diff that cures the bug is a `fix`.",
+    ),
+    "metric": ("time", "The bug is a number that got worse: see docs/numbers.md."),
+    "build_error": (True, "The bug is that `build` fails. Then leave out `run` and `gpu`."),
+    "over": ("cuda", "Search releases of cuda or pypi:NAME; `good` and `bad` are then releases."),
     "pins": (["cuda=12.4"], "Build and run with this release, as --with does."),
 }
-_MOST_QUOTES = 6
+_EXPECTED = ("rev", "bad", "gpu", "files", "build", "run")
+"""Marked even if the report is silent on them."""
+_MOST_QUOTES = 12
+_HEADER = "# A bisect-kernel case. docs/cases.md explains every key."
+_WARNING = "# Drafted from a bug report. Read the commands and the fixture before you run them."
 _OPTIONAL = """
 # Copy only what the build needs: faster, and commits that change none of it share a build.
 # paths = ["include"]
@@ -54,39 +59,35 @@ def _comment(text: str) -> str:
     return "# " + re.sub(r"[\x00-\x1f\x7f]", " ", text)
 
 
-def _quotes(lines: Sequence[str]) -> list[str]:
-    quotes = [f"  > {line:.400}" for line in dict.fromkeys(map(str.strip, lines))]
-    rest = [f"  and {len(quotes) - _MOST_QUOTES} more lines"] if quotes[_MOST_QUOTES:] else []
-    return quotes[:_MOST_QUOTES] + rest
+def _open_key(key: str, example: object, reported: ReportedCase) -> list[str]:
+    guess, said = reported.guesses.get(key), reported.quotes.get(key, [])
+    quotes = [f"  > {line.strip()}" for line in said[:_MOST_QUOTES]]
+    if rest := said[_MOST_QUOTES:]:
+        quotes.append(f"  and {len(rest)} more lines")
+    if guess:
+        return ["TODO: a guess; check it against the report", *quotes, f"{key} = {_toml(guess)}"]
+    task = "set it if these lines call for it" if said else "not found in the report"
+    return [f"TODO: {task}", *quotes, f"For example: {key} = {_toml(example)}"]
 
 
-def draft(reported: ReportedCase | None) -> tuple[str, list[str]]:
+def _blank() -> str:
+    lines = [_HEADER, f"format = {FORMAT}"]
+    for key, (example, meaning) in _KEYS.items():
+        setting = f"{key} = {_toml(example)}"
+        lines += ["", _comment(meaning), setting if key in ("build", "run") else _comment(setting)]
+    return "\n".join(lines) + "\n" + _OPTIONAL
+
+
+def draft(reported: ReportedCase) -> tuple[str, list[str]]:
     """The text of `case.toml`, and the keys that the report left open."""
-    lines = ["# A bisect-kernel case. docs/cases.md explains every key.", f"format = {FORMAT}"]
-    if reported:
-        warning = (
-            "# Drafted from a bug report. Read the commands and the fixture before you run them."
-        )
-        lines.insert(1, warning)
-        lines.append(f"summary = {_toml(reported.keys['summary'].value)}")
+    lines = [_HEADER, _WARNING, f"format = {FORMAT}", f"summary = {_toml(reported.summary)}"]
     left_open = []
-    for key, (example, meaning) in (_KEYS | _FURTHER_KEYS if reported else _KEYS).items():
-        if not reported:
-            found = Finding(example if key in ("build", "run") else None)
-        elif key in reported.keys:
-            found = reported.keys[key]
-        else:
-            continue
-        remarks = [meaning]
-        if reported and (found.doubt or not found.value):
+    for key, (example, meaning) in (_KEYS | _FURTHER_KEYS).items():
+        if key in reported.values:
+            lines += ["", _comment(meaning), f"{key} = {_toml(reported.values[key])}"]
+        elif key in _EXPECTED or key in reported.guesses or reported.quotes.get(key):
             left_open.append(key)
-            remarks.append(f"TODO: {found.doubt or 'not found in the report'}")
-            remarks += _quotes(found.lines)
-        setting = f"{key} = {_toml(found.value or example)}"
-        if not found.value and reported:
-            setting = f"For example: {setting}"
-        is_set = found.value and not found.doubt
-        lines += ["", *map(_comment, remarks), setting if is_set else _comment(setting)]
+            lines += ["", *map(_comment, [meaning, *_open_key(key, example, reported)])]
     return "\n".join(lines) + "\n" + _OPTIONAL, left_open
 
 
@@ -94,7 +95,7 @@ def write_case(
     place: Path, reported: ReportedCase | None, *, force: bool
 ) -> tuple[Path, list[str]]:
     file = place if place.suffix == ".toml" else place / "case.toml"
-    text, missing = draft(reported)
+    text, missing = draft(reported) if reported else (_blank(), [])
     sources = reported.inline if reported else {}
     contents = {file: text} | {file.parent / name: code for name, code in sources.items()}
     if not force and (existing := next(filter(Path.exists, contents), None)):
