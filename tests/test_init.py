@@ -100,6 +100,10 @@ def at(revision):
             "compute-sanitizer --tool racecheck --racecheck-report all python a/k.py",
             {"run": "compute-sanitizer --tool racecheck --racecheck-report all python a/k.py"},
         ),
+        (
+            "c++ src/k.cc\nctest -R k",
+            {"build": "c++ src/k.cc", "run": "ctest -R k"},
+        ),
         ("Works in v1.0, broken in v1.1.", {"good": "v1.0"} | at("v1.1")),
         ("It no longer works in CUTLASS v3.1.0.", at("v3.1.0")),
         ("Commit 1a2b3c4d passes, but 5e6f7a8b hangs.", {"good": "1a2b3c4d"} | at("5e6f7a8b")),
@@ -112,6 +116,7 @@ def at(revision):
             {"over": "pypi:triton", "good": "3.2.0", "bad": "3.3.1"},
         ),
         ("CUTLASS 4.1.0\nIt fails with CUDA 12.9, and passes with CUDA 12.4.", at("v4.1.0")),
+        ("Cuda compilation tools, release 9.2, V9.2.88, 1A2B3C4D", {}),
         ("CUTLASS fails with torch 2.6.0, and works with 2.5.0.", {}),
         ("```\nimport a\na.f(x, 1.0, 2.5)\n```", {}),
         (
@@ -197,6 +202,19 @@ def test_a_guess_is_not_set_but_marked_with_its_line(line, key):
 )
 def test_a_choice_is_left_to_the_reader(text, key):
     assert key in drafted(text)[1]
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("using T = A<1>;\n", "report1.cu"),
+        ("  def k(x):\n", "report1.py"),
+        ("a.f(1)\n", "report1.py"),
+    ],
+)
+def test_a_piece_of_code_is_kept_and_offered(code, name):
+    text = f"Bug\n\n```\n{code}```"
+    assert read_report(text).inline == {name: code} and name in drafted(text)[1]["files"]
 
 
 def test_a_plain_report_gives_a_case_that_finds_the_commit(repo, tmp_path):

@@ -14,25 +14,25 @@ HEDGES = (
     r"n't|\b(?:not?(?! longer work)|never|stop\w*|if|than|before|after|until|fix\w*|revert\w*)\b"
 )
 HASH = r"(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40}\b"
-REVISION = rf"(?<![\w./+-])(?:v?\d\.\d[\w.+-]*(?<!\.)|{HASH})"
+REVISION = rf"(?<![\w./+-])(?-i:v?\d\.\d[\w.+-]*(?<!\.)|{HASH})"
 LABEL = rf"(?:\W|{PROJECT}|nvidia|cute|version|commit|revision|git|in a|checkout|of)*"
 LEAD = rf"(?:^|\b(?:[io]n|at|with|since|good|bad|passing|failing)\b){LABEL}$"
 UNRELEASED = r"\b(?:main|master|head|latest|nightly|from source)\b(?! ?\()"
 
 LISTINGS = {
     ".patch": r"^\+\+\+ .*\n@@ ",
-    ".py": r"^(?:import \w|from \S+ import |def \w+\(|\w+ = .*\)$)",
-    ".cu": r"^#include|\);$",
+    ".py": r"^(?:import \w|from \S+ import | *def \w+\(|[\w.]+(?: = |\().*\)$)",
+    ".cu": r"^#include|;$",
     ".mlir": r"\btt\.func",
 }
 WHOLE = r"^int main|^import \w"
 PROMPT = r"^\s*(?:(?:\[.*?\]|[\w@:/~.-]+ ?)?[$#>] +|(?:[*-]|//) )?"
-SOURCE = r"(?<!\S)(?:\.\.?/)?(\w[\w.-]{0,99}\.(?:cu|cpp|c|py))\b"
+SOURCE = r"(?<!\S)(?:\.\.?/)?(\w[\w.-]{0,99}\.(?:cu|cpp|cc?|py))\b"
 _START = r"^(?:\w+=\S* )*(?:\S*/)?"
 # One plain word is a target; more are a sentence, such as "make sure it is idle".
 MAKE = r"\b(?:make|ninja)(?!.* [a-z]+ [a-z]+)(?: |$)|cmake --build"
-BUILD = rf"{_START}(?-i:(?:nvcc|g?cc|(?:g|clang)\+\+) .*\.(?:cu|cpp|c)\b|cmake [-.]|{MAKE})"
-_RUNNER = r"(?-i:compute-sanitizer|python3?|pytest) (?:-\S|(?!\d\.)\S*(?:\.py|/))"
+BUILD = rf"{_START}(?-i:(?:nvcc|g?cc|\w+\+\+) .*\.(?:cu|cpp|cc?)\b|cmake [-.]|{MAKE})"
+_RUNNER = r"(?-i:compute-sanitizer|python3?|(?:py|c)test) (?:-\S|(?!\d\.)\S*(?:\.py|/))"
 RUN = rf"^(?:\./|build/)[\w/.-]+(?: |$)|{_START}{_RUNNER}"
 SET_UP = rf"^(?:mkdir |export |cd (?!(?:{PROJECT})$))"
 SANITIZED = r"^compute-sanitizer(?: --tool[ =](\w+)| --error-exitcode[ =]\d+)* (?!-)"
@@ -47,18 +47,19 @@ _ENDS = (
     rf"|(?:\bv|\b(?:[io]n|to|with|from|than|release) \W*)\d+\.\d|^\W*\d\.\d+\.\d|(?<![\w/-]){HASH}"
     rf"|{UNRELEASED}|\b(?:commit|sha|checkout|branch|PR)\b|/(?:pull|tree|blob)/|#\d{{3}}"
 )
-_TOOLKIT = r"(?:cuda|nvcc|ctk|toolkit).{0,40}\b(?:9|1\d)\.\d|cu(?:da)?.?1\d|1\d\.\d.{0,9}cuda"
+_TOOLKIT = r"(?:cuda|nvcc|nvrtc|ctk|toolkit).{0,40}\b(?:9|1\d)[.,]|cu(?:da)?.?1\d|\d\.\d.{0,9}cuda"
 TOPICS = {
     "bad": _ENDS,
     "good": _ENDS,
     "gpu": rf"(?<![a-z\d])(?:{'|'.join(GPUS)}|[AHM]I?\d+0|sm_?\d\d+[af]?)(?![a-z\d])|\bGPU\W*:"
     r"|[RG]TX|ARCH\w*=|capability|tesla|volta|ampere|\bada\b|hopper|blackwell|spark|\bAMD\b",
-    "files": r"gist\.|pastebin|/files/|(?:repro|script|code).{0,200}http|curl |wget |\.cu\b"
+    "files": r"^(?=.*http).*(?:gist|paste|/files/|repro|script|code|curl|wget)|\.cu\b"
     r"|python3? \w+\.py|^\W*(?:#include|import \w)",
-    "build": r"\b(?:nvcc|cmake|make|ninja)\b(?!:| sure)|install |setup\.py|\.sh\b|\s-D\w+="
-    r"|(?:\+\+|cc) (?:-\w|\S+\.c)",
-    "run": r"(?<!\.)\./\w|(?-i:python[\d.]* [^\d ])|pytest|\w\.py\b(?!\", line)|\btest_|example"
-    r"|profiler|triton-opt|\bserve | -o \w|\s--\w+[ =]|(?-i:(?<![\w-])[A-Z]+_\w+=)",
+    "build": r"\b(?:nvcc|c?make|ninja|buil[dt]|compil(?:e|ed|ing))\b(?!:| sure)|install |setup\.py"
+    r"|\.sh\b|\s-D\w+=|(?:\+\+|cc) (?:-\w|\S+\.c)",
+    "run": r"(?<!\.)\./\w|(?-i:python[\d.]* [^\d ])|\w\.py\b(?!\", line)|\b(?:py|c)?test|example"
+    r"|profiler|triton-opt|\b(?:serve|run|running|reproduced?) "
+    r"| -o \w|\s--\w+[ =]|(?-i:(?<![\w-])[A-Z]+_\w+=)",
     "sanitizer": r"(?:race|mem|init|sync)check|sanitizer",
     "apply": r"^@@ |```diff|\bpatch|sed -i|(?:chang|modif|replac|edit).{0,99}(?:\.(?:cu|h|py)|:$)",
     "metric": r"slow|faster|\b(?:perf(?!ect)|speed|latency|throughput)|flops|spill|\d ?[mµu]s\b",
