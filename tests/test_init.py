@@ -119,6 +119,8 @@ def at(revision):
         ("Cuda compilation tools, release 9.2, V9.2.88, 1A2B3C4D", {}),
         ("CUTLASS fails with torch 2.6.0, and works with 2.5.0.", {}),
         ("```\nimport a\na.f(x, 1.0, 2.5)\n```", {}),
+        ("NaN in t4 with m=4080", {}),
+        ("NaN on an RTX4090", {"gpu": "sm_89"}),
         (
             "nvcc -c src/k.cu\n./include/k.h(3): error: no such type",
             {"build": "nvcc -c src/k.cu"},
@@ -152,6 +154,13 @@ def test_what_a_report_says_plainly_is_set_and_nothing_else(text, expected):
         ("Seen on A100 and H100.", "gpu"),
         ("Wrong on a Tesla M40, but fine on A100.", "gpu"),
         ("It needs sm_90.", "gpu"),
+        ("A100 gives correct sums.", "gpu"),
+        ("Seen on MI300X, H100", "gpu"),
+        ("Seen on a 4090", "gpu"),
+        ("Triton 3.2.0 works but is slow.", "good"),
+        ("DeepGEMM version: 2.0.0", "bad"),
+        ("`python a/k.py` works, but my model hangs.", "run"),
+        ("Add this to the example:", "apply"),
         ("It fails with CUDA 12.9, and passes with CUDA 12.4.", "over"),
         ("It fails with CUDA 12.9, and passes with CUDA 12.4.", "good"),
         ("CUDA 12.8", "pins"),
@@ -193,6 +202,10 @@ def test_a_guess_is_not_set_but_marked_with_its_line(line, key):
         (f"This fixes the reproducer:\n{DIFF}", "apply"),
         ("```\ndef k():\n    pass\nk()\n```", "files"),
         (DIFF, "apply"),
+        ("This passes:\n```\npython a/k.py\n```", "run"),
+        ("### Workaround\nA=1 python a/k.py", "run"),
+        ("Working environment:\n- Triton 3.2.0", "bad"),
+        ("It works with CUDA 12.4 but fails with 12.8.\nTriton: 3.3.0", "over"),
         ("DeepGEMM: 1a2b3c4d\nPyTorch commit: 5e6f7a8b", "bad"),
         ("It hangs in vLLM.\npytest tests/k.py", "run"),
         ("nvcc a/k.cu\n./a.out\ncompute-sanitizer ./a.out", "sanitizer"),
@@ -215,6 +228,14 @@ def test_a_choice_is_left_to_the_reader(text, key):
 def test_a_piece_of_code_is_kept_and_offered(code, name):
     text = f"Bug\n\n```\n{code}```"
     assert read_report(text).inline == {name: code} and name in drafted(text)[1]["files"]
+
+
+@pytest.mark.parametrize(
+    "text", ["```diff\n-a = 1;\n+a = 2;\n```", f"{SCRIPT}\n{DIFF.strip('`dif')}"]
+)
+def test_a_diff_is_kept_without_its_header_or_beside_a_listing(text):
+    reported = read_report(f"Bug\n\n{text}")
+    assert "\n+" in reported.inline[reported.guesses["apply"][0]]
 
 
 def test_a_plain_report_gives_a_case_that_finds_the_commit(repo, tmp_path):

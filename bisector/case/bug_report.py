@@ -10,8 +10,7 @@ from markdown_it import MarkdownIt
 from bisector.case import report_words as words
 
 MOST_REPORT_BYTES = 1 << 20
-Reading = tuple[str, object, object]
-"""A key, its value, and whether that is certain."""
+Reading = tuple[str, str | list[str] | None, bool]  # A key, its value, and whether that is certain.
 
 
 class ReportedCase(NamedTuple):
@@ -19,25 +18,19 @@ class ReportedCase(NamedTuple):
     values: dict[str, object]
     guesses: dict[str, object]
     quotes: dict[str, list[str]]
-    inline: dict[str, str]
+    inline: dict[str, str]  # The report's listings and diffs, by the name to save each under.
 
 
 def read_report(text: str) -> ReportedCase:
     text = re.sub(r"\x1b\[[\d;]*m", "", text).replace("\xa0", " ").strip() + "\n"
     lines = [line[:2000] for line in re.sub(r"\\ *[\r\n]\s*", " ", text).splitlines()]
-    inline: dict[str, str] = {}
-    for block in MarkdownIt().disable("inline").parse(text):
-        kinds = [kind for kind, sign in words.LISTINGS.items() if _grep(sign, [block.content])]
-        if block.tag == "code" and block.map and kinds:
-            inline[f"report{len(inline) + 1}{kinds[0]}"] = block.content
-    if not inline and _grep(words.LISTINGS[".patch"], [text]):
-        inline["report.patch"] = text  # git passes over the prose.
+    inline = _listings(text)
     quotes = {key: _grep(topic, lines) for key, topic in words.TOPICS.items()}
     case = ReportedCase(lines[0].strip("# ")[:200], {}, {}, quotes | {"rev": quotes["bad"]}, inline)
-    is_ours = not _grep(words.ELSEWHERE, lines)
+    is_plain = not _grep(f"{words.OTHER_REPO}|{words.SHOWS_A_PASS}", lines)
     for key, value, is_certain in [*_commands(lines, inline), *_ends(lines), *_gpu(quotes["gpu"])]:
         if value:
-            (case.values if is_certain and is_ours else case.guesses)[key] = value
+            (case.values if is_certain and is_plain else case.guesses)[key] = value
     return case
 
 
@@ -47,6 +40,18 @@ def _grep(pattern: str, lines: Iterable[str]) -> list[str]:
 
 def _clauses(line: str) -> list[str]:
     return re.split(r"[,;]|\. | (?:but|and|while) ", line)
+
+
+def _listings(text: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for block in MarkdownIt().disable("inline").parse(text):
+        shown = [f"{block.info}\n{block.content}"]
+        suffixes = [suffix for suffix, sign in words.LISTINGS.items() if _grep(sign, shown)]
+        if block.tag == "code" and suffixes:
+            found[f"report{len(found) + 1}{suffixes[0]}"] = block.content
+    if not _grep(r"\.patch$", found) and _grep(words.LISTINGS[".patch"], [text]):
+        found["report.patch"] = text  # A diff with no fence: git skips the prose around it.
+    return found
 
 
 def _commands(lines: list[str], inline: dict[str, str]) -> Iterator[Reading]:
@@ -63,13 +68,14 @@ def _commands(lines: list[str], inline: dict[str, str]) -> Iterator[Reading]:
     if _grep(r"^cmake.* \.\.(?: |$)", steps) and not _grep("^cd ", steps):
         steps = ["mkdir -p build", "cd build", *steps]
     configures, makes = _grep("cmake (?!--build)", builds), _grep(words.MAKE, builds)
-    is_one = len(configures) == len(makes) == len(builds) - 1 < 2
-    yield "build", " && ".join(steps), is_one and not _grep(words.NEEDS_EDITING, steps)
+    # One call of a compiler, or one cmake and one make.
+    is_one_build = (len(builds), len(configures), len(makes)) in [(1, 0, 0), (2, 1, 1)]
+    yield "build", " && ".join(steps), is_one_build and not _grep(words.NEEDS_EDITING, steps)
 
     programs = [*dict.fromkeys(re.sub(words.SANITIZED, "", run) for run in runs)]
     setting = _grep("^export " if _grep("build/", runs) else "^(?:cd|export) ", steps or commands)
     run = [*setting, programs[0]] if runs else []
-    is_ready = len(programs) == 1 and (builds or _grep("python|pytest", runs))
+    is_ready = len(programs) == 1 and bool(builds or _grep("python|pytest", runs))
     yield "run", " && ".join(run), is_ready and not _grep(words.NEEDS_EDITING, run)
     if tools := re.findall(words.SANITIZED, "".join(runs[-1:])):
         yield "sanitizer", tools[0] or "memcheck", len(runs) == 1
@@ -80,7 +86,7 @@ def _files(commands: list[str], named: list[str], inline: dict[str, str]) -> Ite
     urls = re.findall(r"https?://[^\s'\"]+", " ".join(_grep("^(?:curl|wget) ", commands)))
     patches = _grep(r"\.patch$", inline)
     listings = [name for name in inline if name not in patches]
-    whole = [name for name in listings if _grep(words.WHOLE, [inline[name]])]
+    whole = [name for name in listings if _grep(words.WHOLE_PROGRAM, [inline[name]])]
     yield "apply", patches, False  # A diff may cause the bug or cure it.
     if len({*named}) != 1 or len(urls + whole) != 1:
         yield "files", urls + listings, False
@@ -106,11 +112,13 @@ def _side(clause: str, *, is_ours: bool) -> str:
 
 
 def _sides(lines: list[str]) -> dict[str, set[str]]:
+    """What the report says of each revision that it names."""
     sides: dict[str, set[str]] = defaultdict(set)
     for line in _grep(words.REVISION, lines):
         is_ours = bool(_grep(rf"{words.PROJECT}|\bv\d|{words.HASH}", [line]))
         for clause in _grep(words.REVISION, _clauses(line)):
-            side = _side(clause, is_ours=is_ours)
+            is_slow = _grep(words.TOPICS["metric"], [line])  # What "works" may be the slow end.
+            side = "unclear" if is_slow else _side(clause, is_ours=is_ours)
             is_ours = side in ("good", "bad")  # Else the rest may speak of another thing.
             for revision in re.findall(words.REVISION, clause):
                 sides[revision.lstrip("v")] |= {side} - {""}
@@ -122,15 +130,16 @@ def _ends(lines: list[str]) -> Iterator[Reading]:
     commits = [revision for revision in sides if "." not in revision]
     projects = set(re.findall(words.PROJECT, " ".join(lines).lower().replace("_", "")))
     project, *others = sorted(projects - {"cutlass"} if "dsl" in projects else projects or {""})
-    package = not commits and words.PACKAGES.get(project)
-    is_clear = not others and all(sides[commit] - {"unclear"} for commit in commits)
+    package = None if commits else words.PACKAGES.get(project)
+    blames_toolkit = package and _grep(words.PASSES, _grep(words.TOOLKIT, lines))
+    is_clear = not (others or blames_toolkit) and all(sides[c] - {"unclear"} for c in commits)
+    # A build from source carries the number of a release that it is not.
+    is_built = project == "deepgemm" or bool(_grep(words.UNRELEASED, lines))
     for side, keys in [("good", ["good"]), ("bad", ["bad"] if package else ["bad", "rev"])]:
         found = [revision for revision in sides if side in sides[revision]]
         for end in found[:1]:
-            # A build from source carries the number of a release that it is not.
-            is_built = side == "bad" and _grep(words.UNRELEASED, lines)
-            is_release = re.fullmatch(r"\d\.\d+\.\d+", end) and not is_built
-            is_exact = is_release or end in commits or not project
+            is_release = re.fullmatch(r"\d\.\d+\.\d+", end) and not (is_built and side == "bad")
+            is_exact = bool(is_release or end in commits or not project)
             is_certain = is_clear and is_exact and len(found) == len(sides[end]) == 1
             name = end if package or end in commits else f"v{end}"
             yield from ((key, name, is_certain) for key in keys)
@@ -138,8 +147,9 @@ def _ends(lines: list[str]) -> Iterator[Reading]:
 
 
 def _gpu(lines: list[str]) -> Iterator[Reading]:
-    cards = {sm for names, sm in words.GPUS.items() if _grep(rf"(?:\b|RTX)(?:{names})\b", lines)}
+    cards = {sm for names, sm in words.GPUS.items() if _grep(rf"\b(?:{names})\b", lines)}
     targets = set(map(int, re.findall(r"(?i)\bsm_?(\d{2,3})", " ".join(lines))))
     clauses = _grep(words.TOPICS["gpu"], _clauses(";".join(lines)))
-    is_plain = not _grep(f"{words.PASSES}|{words.HEDGES}", clauses)
-    yield "gpu", cards and f"sm_{min(cards)}", is_plain and len(cards | targets) == 1
+    is_plain = not _grep(f"{words.PASSES}|{words.HEDGES}|{words.OTHER_GPUS}", clauses)
+    if cards:
+        yield "gpu", f"sm_{min(cards)}", is_plain and len(cards | targets) == 1
