@@ -143,6 +143,8 @@ def test_what_a_report_says_plainly_is_set_and_nothing_else(text, expected):
         ("Use revision 246e9206: CUTLASS " + COMMIT, "bad"),
         ("The best time is at commit 1a2b3c4d.", "bad"),
         ("It did not hang with CUTLASS 3.5.0.", "bad"),
+        ("It didn’t hang with CUTLASS 3.5.0.", "bad"),
+        ("python a/k.py –size “8”", "run"),
         ("It was fixed in CUTLASS 3.5.0.", "good"),
         ("I went from Triton 3.1.0 to 3.2.0.", "bad"),
         ("Triton 3.2.0 is slower than 3.1.0.", "good"),
@@ -269,6 +271,12 @@ def test_what_a_report_lacks_is_marked_and_nothing_is_replaced(tmp_path):
     assert tomllib.loads((tmp_path / "case.toml").read_text()).keys() == {"format", "summary"}
     assert "--force" in cli("init").stderr
     assert cli("init", "--force").exit_code == 0 and load_case(".").run == "./fixture"
+
+
+def test_an_empty_report_is_refused(tmp_path):
+    (tmp_path / "report").write_text("\n")
+    assert "report is empty" in cli("init", "--from-issue", "report").stderr
+    assert not (tmp_path / "case.toml").exists()
 
 
 def test_from_an_issue_to_a_comment(repo, github, gpus, program, sanitizer, monkeypatch):

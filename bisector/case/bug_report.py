@@ -8,6 +8,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from bisector.case import report_words as words
+from bisector.errors import Mistake
 
 MOST_REPORT_BYTES = 1 << 20
 Reading = tuple[str, str | list[str] | None, bool]  # A key, its value, and whether that is certain.
@@ -22,6 +23,8 @@ class ReportedCase(NamedTuple):
 
 
 def read_report(text: str) -> ReportedCase:
+    if not text.strip():
+        raise Mistake("The report is empty. Leave out --from-issue for a blank case.")
     text = re.sub(r"\x1b\[[\d;]*m", "", text).replace("\xa0", " ").strip() + "\n"
     lines = [line[:2000] for line in re.sub(r"\\ *[\r\n]\s*", " ", text).splitlines()]
     inline = _listings(text)

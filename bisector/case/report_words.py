@@ -13,7 +13,7 @@ OTHER_GPUS = r"\b(?:MI\d|GTX|RTX ?20|[KMP]\d+0\b)|(?<!RTX)(?<!RTX )\b[345]0[6-9]
 PASSES = r"\b(?:work(?:s|ed|ing)|pass(?:es|ed|ing)|good|fine|ok)\b"
 FAILS = r"\b(?:fail|break|broke|bad\b|regress|crash|hang|wrong|incorrect|no longer work)"
 HEDGES = (
-    r"n't|\b(?:not?(?! longer work)|never|if|than|unlike|before|after|until)\b"
+    r"n['’]t|\b(?:not?(?! longer work)|never|if|than|unlike|before|after|until)\b"
     r"|\b(?:stop|fix|revert|correct|succe)"
 )
 # The command or version beside such words may be the one that passes.
@@ -42,11 +42,11 @@ _RUNNER = r"(?-i:compute-sanitizer|python3?|(?:py|c)test) (?:-\S|(?!\d\.)\S*(?:\
 RUN = rf"^(?:\./|build/)[\w/.-]+(?: |$)|{_START}{_RUNNER}"
 SET_UP = rf"^(?:mkdir |export |cd (?!(?:{PROJECT})$))"
 SANITIZED = r"^compute-sanitizer(?: --tool[ =](\w+)| --error-exitcode[ =]\d+)* (?!-)"
-# The reporter's own paths and variables, placeholders, prose, and lines that were cut short.
+# The reporter's own paths and variables, placeholders, prose, cut lines and typeset quotes.
 NEEDS_EDITING = (
     r"(?:^|[ =]|-[IL])(?:~|/(?!usr/)|\.\./\w)|[$|;\\<]|\.\.\.|path.to|your|^cd (?!build$)"
     r"| (?-i:-[IL]) ?(?! |\. |include|tools|examples|/usr/)|^.{1500}|(?: [a-z]+){3}(?: |$)"
-    r"|\w\.$|python3? (?:-(?!m pytest)|setup|collect_env)| -o \w+/"
+    r"|\w\.$|python3? (?:-(?!m pytest)|setup|collect_env)| -o \w+/|[–—‘’“”]"
 )
 
 _ENDS = (
@@ -74,7 +74,7 @@ TOPICS = {
     "metric": r"slow|faster|\b(?:perf(?!ect)|speed|latency|throughput)|flops|spill|\d ?[mµu]s\b"
     r"|overhead|bandwidth|[GT]B/s",
     "build_error": r"(?:compil|buil[dt]|link|nvcc|ptxas).{0,60}(?:err|fail|fatal|crash|broke)"
-    r"|(?:err|fail|unable|not|n't).{0,30}(?:compil|build)|(?-i:\berror ?[:#C])",
+    r"|(?:err|fail|unable|not|n['’]t).{0,30}(?:compil|build)|(?-i:\berror ?[:#C])",
     "over": rf"(?:{'|'.join(PACKAGES)}).{{0,40}}\d\.\d|{TOOLKIT}",
     "pins": TOOLKIT,
 }
