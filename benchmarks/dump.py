@@ -26,8 +26,8 @@ class Dump:
     """By hunk: the hunk whose function it calls, and which gains a parameter."""
 
     @classmethod
-    def generate(cls, seed, *, faults, chain=None, files=200):
-        """Each fault heads a chain of `chain` dependencies, or of 0 to 3."""
+    def generate(cls, seed, *, faults, chain=None, files=200, knots=None):
+        """Each fault heads a chain of `chain` dependencies, or of 0 to 3. Many knots tangle it."""
         chance = random.Random(seed)
         hunks = files * PER_FILE
         free = chance.sample(range(hunks), hunks)
@@ -38,7 +38,7 @@ class Dump:
             for _ in range(length):
                 dump.uses[hunk] = free.pop()
                 hunk = dump.uses[hunk]
-        for _ in range(hunks // 80):
+        for _ in range(knots or hunks // 80):
             dump.calls[free.pop()] = free.pop()
         return dump
 

@@ -42,6 +42,44 @@ def test_a_dump_with_a_real_compiler(tmp_path):
     assert "faults++" in result.data["patch"]
 
 
+@pytest.mark.parametrize(("rate", "jobs"), [(1, 1), (0.3, 1), (1, 4)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tangled_dump_still_ends_with_no_hunk_to_spare(seed, rate, jobs):
+    dump = Dump.generate(seed, faults=1 + seed % 2, files=30, knots=35)
+    result = simulate(Narrowing(changes_of(dump)), DumpWorld(dump, rate, seed), jobs=jobs)
+    hunks = set(result.conclusion.hunks)
+    assert hunks >= needed(dump)
+    assert all(dump.first_error(hunks - {hunk}) for hunk in hunks - set(dump.faulty))
+
+
+@pytest.mark.parametrize("fixture", ["in the repository", "the case's own"])
+def test_where_halves_do_not_build_the_fixture_points_at_the_file(repo, tmp_path, fixture):
+    """No part of a ring of 30 files builds, and its errors do not say what is missing."""
+
+    def release(n):
+        ring = {
+            f"ring{i}.h": f"#define R{i} {n}\n#ifdef R{(i + 1) % 30}\n"
+            f"#if R{(i + 1) % 30} != {n}\n#error stale\n#endif\n#endif\n"
+            for i in range(30)
+        }
+        member = "int depth; " * n
+        plans = {f"{s}.h": f"struct {s} {{ {member}int id; }};\n" for s in ("fast", "slow", "wide")}
+        use = "sizeof((struct slow *)0)->depth" if n else "0"
+        return ring | plans | {"tile.h": f"int tile(void) {{ return {use}; }}\n"}
+
+    headers = [f"ring{i}.h" for i in reversed(range(30))] + ["fast.h", "slow.h", "wide.h", "tile.h"]
+    everything = "".join(f'#include "{name}"\n' for name in headers)
+    main = '#include "all.h"\nint main(void) { return tile(); }\n'
+    (tmp_path / "k.c").write_text(main)
+    is_own = fixture == "the case's own"
+    repo.commit(release(0) | {"all.h": everything} | ({} if is_own else {"k.c": main}))
+    repo.commit(release(1))
+    files = [tmp_path / "k.c"] * is_own
+    data = bisector.narrow(repo=repo, commit="HEAD", files=files, **C).data
+    assert [hunk["path"] for hunk in data["hunks"]] == ["slow.h", "tile.h"]
+    assert data["builds"] <= 16
+
+
 def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):
     def kernel(top, body):
         return f'{top}{GAP}#include "moved.h"\nint main(void) {{{GAP}  return {body};\n}}\n'

@@ -13,3 +13,6 @@ class Change:
     requires: frozenset[str] = frozenset()
     """Names that it uses and the parent lacks, or declares no more and the commit lacks."""
     comment_only: bool = False
+    file_declares: frozenset[str] = frozenset()
+    affinity: float = 1
+    """How much its file has in common with the fixture."""

@@ -1,5 +1,6 @@
 """What goes into every copy: a commit's files, then the fixtures, then the prerequisites."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ class Sources:
         self.patcher = Patcher(spec.case.paths)
         self._store, self._commits = store, spec.commits
         self._pins = tuple(map(Pin.parse, sorted(spec.case.pins)))
+        self._named = set(re.findall(r"\w[\w./-]*", f"{spec.case.build} {spec.case.run}"))
         empty = Source(repository, {})
         self._fixtures = {
             f.path: empty.entry_for(store.file(f.sha256), f.mode, is_fixture=True)
@@ -46,6 +48,11 @@ class Sources:
         for name, diffs in self._prerequisites:
             source = self.patcher.apply(source, diffs, name)
         return source
+
+    def fixtures_in(self, source: Source) -> dict[str, bytes]:
+        """The case's own files, and the repository's that its commands name."""
+        named = {path: source.entries[path] for path in self._named & source.entries.keys()}
+        return {path: entry.content() for path, entry in (named | self._fixtures).items()}
 
     def repaired(self, source: Source, repairs: Repairs) -> Source:
         for name, diffs in map(self._repairs.__getitem__, repairs):

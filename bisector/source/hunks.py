@@ -1,30 +1,16 @@
 """Splits the difference between two sources into hunks, any subset of which can be applied."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from bisector.model.change import Change
 from bisector.model.files import LINK_MODE
-from bisector.model.text import to_text
-from bisector.source import patch
+from bisector.source import names, patch
 from bisector.source.patch import FileDiff, Hunk
 from bisector.source.patcher import splice
 from bisector.source.source import Entry, Source
-
-_NAME = re.compile(r"[\w-]+\.(?:[ch]\w{0,2}|in[lc])\b|[A-Za-z_]\w*")
-_DECLARATION = re.compile(
-    r"(?:#\s*define|\b(?:struct|class|enum|union|namespace|using|def))\s+(\w+)"
-    r"|(?:\b(?!return\b|else\b|case\b|new\b|throw\b|if\b)\w+|>)[ \t]+[*&]*(\w+)\s*[=(;\[{,)]"
-    r"|^(\w+)\s*=",
-    re.MULTILINE,
-)
-_STRING = r'"(?:\\.|[^"\\\n])*"'
-_C_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_HASH_COMMENT = re.compile(rf"({_STRING})|(?<!\S)#(?!!)[^\n]*")
 
 
 @dataclass(frozen=True)
@@ -92,35 +78,27 @@ class SplitDiff:
             written[diff.path if whole else diff.old or ""] = entry
         return self.old.changed(removed | written)
 
-    def changes(self) -> list[Change]:
+    def changes(self, fixtures: Mapping[str, bytes] | None = None) -> list[Change]:
+        """`fixtures` has the content of the files that show the bug."""
         paths = {piece.diff.new for piece in self.pieces if piece.diff.new}
-        old = {path: _code(path, content) for path, content in self._old_contents.items()}
-        new = {path: _code(path, content) for path, _, content in self.new.files(paths)}
-        old_names, new_names = (
-            {name for path, lines in side.items() for name in _names(_file_name(path), *lines)}
+        old = {path: names.code(path, content) for path, content in self._old_contents.items()}
+        new = {path: names.code(path, content) for path, _, content in self.new.files(paths)}
+        old_files, new_files = (
+            {path: names.used(names.file_name(path), *lines) for path, lines in side.items()}
             for side in (old, new)
         )
-        return [_change(piece, old, new, old_names, new_names) for piece in self.pieces]
-
-
-def _file_name(path: str | None) -> str:
-    return PurePosixPath(path or "").name
-
-
-def _names(*lines: str) -> set[str]:
-    return set(_NAME.findall("\n".join(lines)))
-
-
-def _code(path: str, content: bytes) -> list[str]:
-    """The file's lines with their comments blanked."""
-    if b"\0" in content[:8000]:
-        return []
-    uses_hash = re.search(r"\.(?:py|sh|cmake|mk|toml|ya?ml)$|Makefile$|CMakeLists", path)
-    return (
-        (_HASH_COMMENT if uses_hash else _C_COMMENT)
-        .sub(lambda found: found[1] or "\n" * found[0].count("\n"), to_text(content))
-        .split("\n")
-    )
+        old_names, new_names = set().union(*old_files.values()), set().union(*new_files.values())
+        spoken = (line for file in (fixtures or {}).items() for line in names.code(*file))
+        affinity = names.affinities(names.used(*spoken), old_files | new_files)
+        declares = {path: frozenset(names.declared(*lines)) for path, lines in (old | new).items()}
+        return [
+            replace(
+                _change(piece, old, new, old_names, new_names),
+                file_declares=declares.get(piece.diff.path, frozenset()),
+                affinity=affinity.get(piece.diff.path, 0),
+            )
+            for piece in self.pieces
+        ]
 
 
 def _changed_lines(hunk: Hunk, sign: str, code: list[str]) -> list[str]:
@@ -146,11 +124,10 @@ def _change(
     elif diff.old and diff.new:
         removed = added = []
     undeclared, declared = (
-        {found[found.lastindex or 0] for found in _DECLARATION.finditer("\n".join(lines))}
-        | ({_file_name(path)} if path and not piece.hunk else set())
+        names.declared(*lines) | ({names.file_name(path)} if path and not piece.hunk else set())
         for lines, path in ((removed, diff.old), (added, diff.new))
     )
-    dropped, used = _names(*removed) | undeclared, _names(*added) | declared
+    dropped, used = names.used(*removed) | undeclared, names.used(*added) | declared
     return Change(
         diff.path,
         names=frozenset(dropped | used),

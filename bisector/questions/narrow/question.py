@@ -48,7 +48,8 @@ class WhichHunks:
         self._diff = SplitDiff(*map(setting.sources.committed, (parent, self._commit)))
         if not self._diff.pieces:
             raise Mistake(f"{self._commit[:10]} changes nothing in the copy. Check it, and --path.")
-        self.strategy = setting.symptom.narrow(self._diff.changes(), request.jump)
+        changes = self._diff.changes(setting.sources.fixtures_in(self._diff.new))
+        self.strategy = setting.symptom.narrow(changes, request.jump)
 
     def source_of(self, variant: Variant) -> Source:
         return self._setting.sources.complete(self._diff.apply(variant.hunks))

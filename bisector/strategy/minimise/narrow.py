@@ -28,6 +28,7 @@ from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
 from bisector.strategy.controls.claim import Alike, Claim, Differ, any_failure
 from bisector.strategy.minimise.dependencies import Dependencies
 from bisector.strategy.minimise.subsets import Subsets
+from bisector.strategy.minimise.tangle import Tangle
 from bisector.strategy.promise import Promise, failures_to_trust, passes_to_trust
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.rates import compare
@@ -76,19 +77,15 @@ class Narrowing:
             self._everything, confidence, jump, matched, min_rate, deterministic
         )
         self._dependencies = Dependencies(changes)
+        self._tangle = Tangle(changes, self._subsets)
         self._reads: set[str] = set()
 
     def tell(self, event: Build | Run) -> None:
         self._subsets.add(event)
         if isinstance(event, Build):
             self._reads.update(event.reads or ())
-            if event.error and not self._breaks_like_parent(event.variant.hunks):
-                self._dependencies.learn(event.variant.hunks, event.error)
-
-    def _breaks_like_parent(self, hunks: Hunks) -> bool:
-        builds = (self._subsets.parent.build, self._subsets.results[hunks].build)
-        parent, subset = (build and build.error and build.error.signature for build in builds)
-        return bool(parent) and parent == subset
+            if error := self._subsets.own_error(event.variant.hunks):
+                self._dependencies.learn(event.variant.hunks, error)
 
     def ask(self, load: Load) -> Plan | NarrowConclusion:
         step = self._next(load)
@@ -177,38 +174,54 @@ class Narrowing:
 
     def _candidates(self, best: Hunks, jobs: int) -> Iterator[Hunks]:
         """Proper subsets of `best` to try, the most promising first."""
-        clues = sorted(self._clues(best), key=len)
-        kept = _NOTHING
-        unexplained = []
-        for clue in clues:
-            if not clue & kept and (cuts := self._cuts(best, clue, jobs)):
-                unexplained.append(cuts)
-            elif not clue & kept:
-                kept |= self._dependencies.closure(clue, best)
+        is_tangled = self._tangle.holds(jobs)
+        clues = sorted(self._clues(best, is_tangled), key=len)
+        kept, cuts = self._explain(best, clues, jobs, is_tangled)
         # With several jobs, several hunks can prove spare at once: drop them together.
         common = best.intersection(*self._with_state("fails"))
-        guesses = [common] if unexplained else [common, kept]
-        for guess in guesses:
+        steps = []
+        for guess in [common] if cuts else [common, kept]:
             is_new = guess < best and self._subsets.state(guess) == "unbuilt"
             if is_new and all(guess & clue for clue in clues):
-                yield guess
                 # If the guess fails, these come next, so spare jobs start on them now.
-                yield from self._each_left_out(guess) if len(guess) <= jobs else ()
+                steps += [guess, *(self._each_left_out(guess) if len(guess) <= jobs else ())]
         if len(best - kept) > 2 * jobs or jobs == 1:
-            yield from itertools.chain(*unexplained[:1])
-        yield from sorted(self._each_left_out(best), key=lambda rest: not kept <= rest)
+            steps += cuts
+        yield from steps
+        if not (is_tangled and steps):  # Or spare jobs would try single hunks, of hundreds.
+            yield from sorted(self._each_left_out(best), key=lambda rest: not kept <= rest)
+
+    def _explain(
+        self, best: Hunks, clues: Sequence[Hunks], jobs: int, is_tangled: bool
+    ) -> tuple[Hunks, list[Hunks]]:
+        """The hunks that explain some clues, and the sets that would split the first other one."""
+        weights, kept = self._weights(), _NOTHING
+        unexplained = []
+        for clue in clues:
+            if clue & kept:
+                continue
+            probes = self._tangle.probes(best, clue, weights, jobs) if is_tangled else []
+            if cuts := probes or self._cuts(best, clue, jobs):
+                unexplained.append(cuts)
+            elif is_tangled:
+                kept = self._tangle.with_needs(kept | clue, best, weights)
+            else:
+                kept |= self._dependencies.closure(clue, best)
+        return kept, next(iter(unexplained), [])
 
     def _each_left_out(self, hunks: Hunks) -> list[Hunks]:
         return [hunks - {hunk} for hunk in reversed(self._ordered(hunks))]
 
-    def _clues(self, best: Hunks) -> Iterator[Hunks]:
+    def _clues(self, best: Hunks, is_tangled: bool) -> Iterator[Hunks]:
+        long_shots = self._tangle.long_shots()
         for hunks in self._with_state("passes", "untestable", "unbuildable"):
             # A broken build is no clue if a known dependency explains it.
-            explained = not self._dependencies.closure(hunks & best, best) <= hunks
-            is_broken = self._subsets.state(hunks) == "unbuildable"
-            if best - hunks and not (
-                is_broken and explained and not self._breaks_like_parent(hunks)
-            ):
+            is_explained = self._subsets.own_error(hunks) and (
+                is_tangled
+                or hunks in long_shots
+                or not self._dependencies.closure(hunks & best, best) <= hunks
+            )
+            if best - hunks and not is_explained:
                 yield best - hunks
 
     def _cuts(self, best: Hunks, clue: Hunks, count: int) -> list[Hunks]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from bisector.model.events import Build, Run
+from bisector.model.events import Build, BuildError, Run
 from bisector.model.reading import Jump, Reading, ways_of_failing
 from bisector.model.signature import Signature
 from bisector.model.variant import Hunks
@@ -115,6 +115,14 @@ class Subsets:
             return replace(run, cases=tuple(c for c in run.cases if c.name not in background))
 
         return is_same_failure(own_part(reading), list(map(own_part, seen)))
+
+    def own_error(self, hunks: Hunks) -> BuildError | None:
+        """Why it does not build, unless that is why the parent does not."""
+        error, parents = (
+            its.build.error if its and its.build else None
+            for its in (self.results.get(hunks), self.parent)
+        )
+        return None if error and parents and error.signature == parents.signature else error
 
     def state(self, hunks: Hunks) -> State:
         """Wald's sequential test between the parent's rate and the commit's.
