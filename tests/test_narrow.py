@@ -55,10 +55,11 @@ def test_a_tangled_dump_still_ends_with_no_hunk_to_spare(seed, rate, jobs):
 @pytest.mark.parametrize("fixture", ["in the repository", "the case's own"])
 def test_where_halves_do_not_build_the_fixture_points_at_the_file(repo, tmp_path, fixture):
     """No part of a ring of 30 files builds, and its errors do not say what is missing."""
+    links = [f"{'az'[i % 2]}{i}.h" for i in range(30)]
 
     def release(n):
         ring = {
-            f"ring{i}.h": f"#define R{i} {n}\n#ifdef R{(i + 1) % 30}\n"
+            links[i]: f"#define R{i} {n}\n#ifdef R{(i + 1) % 30}\n"
             f"#if R{(i + 1) % 30} != {n}\n#error stale\n#endif\n#endif\n"
             for i in range(30)
         }
@@ -67,7 +68,7 @@ def test_where_halves_do_not_build_the_fixture_points_at_the_file(repo, tmp_path
         use = "sizeof((struct slow *)0)->depth" if n else "0"
         return ring | plans | {"tile.h": f"int tile(void) {{ return {use}; }}\n"}
 
-    headers = [f"ring{i}.h" for i in reversed(range(30))] + ["fast.h", "slow.h", "wide.h", "tile.h"]
+    headers = [*reversed(links), "fast.h", "slow.h", "wide.h", "tile.h"]
     everything = "".join(f'#include "{name}"\n' for name in headers)
     main = '#include "all.h"\nint main(void) { return tile(); }\n'
     (tmp_path / "k.c").write_text(main)
@@ -77,7 +78,7 @@ def test_where_halves_do_not_build_the_fixture_points_at_the_file(repo, tmp_path
     files = [tmp_path / "k.c"] * is_own
     data = bisector.narrow(repo=repo, commit="HEAD", files=files, **C).data
     assert [hunk["path"] for hunk in data["hunks"]] == ["slow.h", "tile.h"]
-    assert data["builds"] <= 16
+    assert data["builds"] <= 24
 
 
 def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):

@@ -88,6 +88,8 @@ class Variant:
             return shorten(short(self.source), 70)
         if self == PARENT:
             return "no hunks"
+        if len(str(self)) > 50 and self.hunks:
+            return f"{len(self.hunks):,} hunks"
         return shorten(re.sub(r"^([0-9a-f]{10})[0-9a-f]{30,}", r"\1", str(self)), 50)
 
 
