@@ -74,6 +74,28 @@ def test_it_builds_nothing_twice(repo):
     assert result.data["builds"] <= 8 and result.data["offered_patch"]
 
 
+def test_it_makes_no_more_builds_than_its_stages_alone(repo, tmp_path, monkeypatch):
+    commits = history(repo, 0, 0, 0, 0, 473, 473, 473)
+    keys = RUN | {"repo": repo, "build": "true", "jobs": 1}
+    together = bisector.triage(good=commits[0], **keys).data
+    monkeypatch.setenv("BISECT_KERNEL_HOME", str(tmp_path / "alone"))
+    search = bisector.bisect(good=commits[0], **keys)
+    releases = bisector.check(revs=["v1.4", "v1.5", "v1.6"], **keys)
+    narrowing = bisector.narrow(commit=search, **keys)
+    (tmp_path / "fix.patch").write_text(narrowing.data["reverse"])
+    validation = bisector.validate(fix=tmp_path / "fix.patch", **keys)
+    assert (search.data["commit"], validation.verdict) == (together["commit"], "fixed")
+    alone = sum(its.data["builds"] for its in (search, releases, narrowing, validation))
+    assert 0 < together["builds"] <= alone
+
+
+def test_its_export_and_import_name_the_whole(repo, tmp_path):
+    result = bisector.triage(repo=repo, good=history(repo, 0, 473)[0], **RUN)
+    file = tmp_path / "evidence.gz"
+    assert cli("export", "-o", file).stdout == f"Wrote {result.id} to {file}\n"
+    assert cli("import", file).stdout == f"{result.id}\n"
+
+
 def test_a_release_that_is_mended_or_fails_otherwise_is_not_affected(repo):
     commits = history(repo, 0, 473, 473, 0)
     repo.git("tag", "v1.4", repo.commit(script(0, more="other=5")))

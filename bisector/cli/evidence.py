@@ -52,11 +52,13 @@ def export(ids: tuple[str, ...], output: Path) -> None:
     """Write evidence to one file, for another machine."""
     from bisector.evidence.exchange import export_file
     from bisector.evidence.store import Store
+    from bisector.recipes.registry import shown_as, standing_for
 
     with closing(Store()) as store:
-        names = list(dict.fromkeys(store.resolve(name) for name in ids or [None]))
+        names = list(dict.fromkeys(map(store.resolve, ids)))
+        names = names or [standing_for(store, store.resolve(None))]
         export_file(store, names, output)
-    click.echo(f"Wrote {', '.join(names)} to {output}")
+        click.echo(f"Wrote {', '.join(shown_as(store, name) for name in names)} to {output}")
 
 
 @click.command("import", epilog="Example: bisect-kernel import bug.evidence.gz")
@@ -68,10 +70,10 @@ def import_(file: Path) -> None:
     """
     from bisector.evidence.exchange import import_file
     from bisector.evidence.store import Store
-    from bisector.recipes.registry import verify
+    from bisector.recipes.registry import shown_as, verify
 
     with closing(Store()) as store:
-        click.echo("\n".join(import_file(store, file, verify)))
+        click.echo("\n".join(shown_as(store, name) for name in import_file(store, file, verify)))
 
 
 @click.command(epilog="Example: bisect-kernel comment --issue NVIDIA/cutlass#3596 --post")

@@ -54,6 +54,11 @@ def whole(store: Store, name: str, escaper: Escaper | None = None) -> AnyView | 
     return RECIPES[chain.recipe].view(chain.id_after(name), chain, views)
 
 
+def shown_as(store: Store, name: str) -> str:
+    """The ID of the chain that `name` begins, or else itself."""
+    return chain.id_after(name) if (chain := chain_of(store, name)) else name
+
+
 def standing_for(store: Store, name: str) -> str:
     """Its chain's first stage; but programs know the narrowing of `start --narrow` by itself."""
     first = store.first_of(name)
