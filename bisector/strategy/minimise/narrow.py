@@ -174,7 +174,7 @@ class Narrowing:
 
     def _candidates(self, best: Hunks, jobs: int) -> Iterator[Hunks]:
         """Proper subsets of `best` to try, the most promising first."""
-        is_tangled = self._tangle.holds(jobs)
+        is_tangled = self._tangle.holds(best, jobs)
         clues = sorted(self._clues(best, is_tangled), key=len)
         kept, cuts = self._explain(best, clues, jobs, is_tangled)
         # With several jobs, several hunks can prove spare at once: drop them together.
@@ -213,13 +213,10 @@ class Narrowing:
         return [hunks - {hunk} for hunk in reversed(self._ordered(hunks))]
 
     def _clues(self, best: Hunks, is_tangled: bool) -> Iterator[Hunks]:
-        long_shots = self._tangle.long_shots()
         for hunks in self._with_state("passes", "untestable", "unbuildable"):
             # A broken build is no clue if a known dependency explains it.
             is_explained = self._subsets.own_error(hunks) and (
-                is_tangled
-                or hunks in long_shots
-                or not self._dependencies.closure(hunks & best, best) <= hunks
+                is_tangled or not self._dependencies.closure(hunks & best, best) <= hunks
             )
             if best - hunks and not is_explained:
                 yield best - hunks

@@ -39,34 +39,28 @@ class Tangle:
     def _is_wide(self, hunks: Hunks) -> bool:
         return len(self._paths(hunks)) > _FEW_FILES
 
-    def _history(self) -> tuple[int, set[Hunks]]:
-        """How many cuts have broken the build since one last got anywhere, and the other sets that
-        were tried after too many had."""
-        subsets, best = self._subsets, frozenset(range(len(self._changes)))
-        broken_cuts, others = 0, set()
+    def _cuts(self) -> list[bool]:
+        """For each cut through the middle so far: whether it broke the build."""
+        subsets, best, cuts = self._subsets, frozenset(range(len(self._changes))), []
         for hunks in subsets.results:
+            if self._is_wide(best - hunks) and self._is_wide(best & hunks):
+                cuts.append(bool(subsets.own_error(hunks)))
             if subsets.state(hunks) == "fails":
-                broken_cuts = 0 if len(hunks) < 0.75 * len(best) else broken_cuts
                 best = min(best, hunks, key=len)
-            elif self._is_wide(best - hunks) and self._is_wide(best & hunks):
-                broken_cuts = broken_cuts + 1 if subsets.own_error(hunks) else 0
-            elif broken_cuts >= _patience(jobs=1):
-                others.add(hunks)
-        return broken_cuts, others
+        return cuts
 
-    def holds(self, jobs: int) -> bool:
-        return self._history()[0] >= _patience(jobs)
-
-    def long_shots(self) -> set[Hunks]:
-        """Sets whose broken builds are not worth explaining, even once halving works again."""
-        return self._history()[1]
+    def holds(self, best: Hunks, jobs: int) -> bool:
+        """Whether halving has had its chance, and has mostly broken the build."""
+        broken = enumerate(itertools.accumulate(self._cuts()), 1)
+        has_failed = any(count >= max(6 + 2 * jobs, 0.9 * cuts) for cuts, count in broken)
+        return has_failed and self._is_wide(best)
 
     def probes(self, best: Hunks, clue: Hunks, weights: Sequence[float], count: int) -> list[Hunks]:
         """`best` without one of the clue's files, the most suspect first.
 
-        Halving may yet learn enough from its errors, so it keeps at least half of the builds.
+        Halving may yet learn enough from its errors, so a broken cut must pay for each probe.
         """
-        cuts = self._history()[0]
+        cuts = len(list(itertools.takewhile(bool, reversed(self._cuts()))))
         tried = {best - h: h for h in self._subsets.results if not self._is_wide(best - h)}
         if not self._is_wide(clue) or len(tried) > cuts:
             return []
@@ -121,7 +115,3 @@ class Tangle:
 
 def _likeliest(odds: Mapping[Key, float], count: int) -> list[Key]:
     return heapq.nlargest(count, odds, odds.__getitem__)
-
-
-def _patience(jobs: int) -> int:
-    return 6 + 2 * jobs
