@@ -87,7 +87,10 @@ def test_the_number_that_moved_most_is_followed_unless_one_is_chosen(repo):
     commits = history(repo, *(lines.format(*both) for both in ((9, 9), (8, 9), (8, 3))))
     keys = {"repo": repo, "run": "sh run.sh", "metric": r"score=(\d+)", "higher_is_better": True}
     result = bisector.bisect(**keys)
-    assert result.data["commit"] == commits[2] and "moved most of 2" in bisector.render(result)
+    assert result.data["commit"] == commits[2] and "moved most among 2" in bisector.render(result)
+    assert "**Also worse at the newer end,** by some other commit: `small" in bisector.render(
+        result
+    )
     assert bisector.bisect(select="small", **keys).data["commit"] == commits[1]
 
 

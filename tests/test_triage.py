@@ -89,6 +89,57 @@ def test_it_makes_no_more_builds_than_its_stages_alone(repo, tmp_path, monkeypat
     assert 0 < together["builds"] <= alone
 
 
+@pytest.mark.parametrize(("when_right", "verdict"), [("0", "inconclusive"), ("", "fixed")])
+def test_a_silent_fix_counts_only_where_passes_are_silent(repo, when_right, verdict):
+    def check(wrong):
+        return {"run.sh": f'n={wrong}; [ -z "$n" ] || echo mismatches=$n\n'}
+
+    good = repo.commit(check(when_right))
+    repo.commit(check(6))
+    result = bisector.triage(repo=repo, good=good, fix=repo.patch(check("")), **RUN)
+    assert [fix["verdict"] for fix in result.data["fixes"]] == [verdict]
+
+
+def test_the_summary_names_the_other_steps(repo):
+    times = (10, 12, 12, 18)
+    commits = [repo.commit({"k": f"echo time: {ms} ms # {n}"}) for n, ms in enumerate(times)]
+    result = bisector.triage(repo=repo, good=commits[0], metric="time", run="sh k")
+    assert result.data["commit"] == commits[3]
+    assert f"**It also moves** 10→12 ms (+20.0%) at `{commits[1][:10]}`" in unfolded(
+        bisector.render(result)
+    )
+
+
+def test_the_summary_does_not_blame_what_only_makes_the_fixture_build(repo):
+    repo.commit({"run.sh": "echo FAILED"})
+    repo.git("tag", "v1.0")
+    repo.commit({"needed": ""})
+    repo.git("tag", "v1.1")
+    report = unfolded(bisector.render(bisector.triage(repo=repo, build="test -e needed", **RUN)))
+    assert "may not be the cause" in report
+    assert "**Affected releases:** `v1.1`. Older ones were not checked." in report
+
+
+def test_the_cause_stands_out_among_many_hunks_that_only_compile(repo):
+    parts = {f"part{n}": "" for n in range(13)}
+    good = repo.commit({"run.sh": "true"})
+    repo.commit(parts | {"run.sh": "echo FAILED"})
+    keys = RUN | {"repo": repo, "deterministic": True}
+    keys["build"] = f"grep -q true run.sh || cat {' '.join(parts)}"
+    result = bisector.triage(good=good, **keys)
+    assert "The first is the cause; the rest is needed only" in unfolded(bisector.render(result))
+    narrowing = unfolded(bisector.render(bisector.narrow(commit="HEAD", **keys)))
+    assert "`run.sh` at line 1: **causes the failure**" in narrowing and "part1" not in narrowing
+
+
+def test_hunks_that_later_edits_have_covered_offer_no_patch(repo):
+    good = history(repo, 0, 473)[0]
+    repo.commit(script("473 # still"))
+    report = unfolded(bisector.render(bisector.triage(repo=repo, good=good, **RUN)))
+    assert "**No patch is offered:** those hunks, reversed, could not be tested" in report
+    assert "--rev." not in report
+
+
 def test_its_export_and_import_name_the_whole(repo, tmp_path):
     result = bisector.triage(repo=repo, good=history(repo, 0, 473)[0], **RUN)
     file = tmp_path / "evidence.gz"

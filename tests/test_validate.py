@@ -182,6 +182,12 @@ def test_faults_in_every_arm_do_not_stop_a_verdict_and_are_disclosed(repo):
     assert result.verdict == "fixed" and "runs of `fix`" in report and "printed no result" in report
 
 
+def test_a_patch_that_silences_a_fixture_whose_passes_speak_is_no_fix(repo):
+    repo.commit({"run.sh": "$SOMETIMES && echo mismatches=0 || echo mismatches=6"})
+    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": "exit"}), **every_fourth_run())
+    assert result.verdict == "inconclusive" and "prints no result" in result.headline
+
+
 def test_cached_builds_are_disclosed(repo):
     repo.commit(FAILING)
     keys = {"repo": repo, "fix": repo.patch(PASSING), "build": "true", **QUICK}

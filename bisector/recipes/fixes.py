@@ -1,5 +1,6 @@
 """`validate` with several fixes. Each is a validation of its own, with its own runs of the base."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,9 +16,11 @@ _BEST_FIRST = (
 """One that is undecided may yet be a fix, so the whole is undecided until then."""
 
 
-def fixes(context: Context, least_gain: float = 0, **changes: object) -> Steps[None]:
+def fixes(
+    context: Context, demands: Mapping[str, object] | None = None, **changes: object
+) -> Steps[None]:
     """At the commit `options["rev"]`, where the chain's fixes were pinned."""
-    arguments = {"each_hunk": context.options.get("each_hunk", False), "least_gain": least_gain}
+    arguments = {"each_hunk": context.options.get("each_hunk", False), **(demands or {})}
     for number, (fix, keys) in enumerate(zip(context.fixes, _keys(context), strict=True)):
         if fix.sha256 in (earlier.sha256 for earlier in context.fixes[:number]):
             # A second try would give a patch that only makes the failure rare a second chance.

@@ -19,7 +19,7 @@ _PAGE = "report.md.j2"
 _DROPPED_FIRST = ("runs", "commits", "cases", "hazards", "diff", "environment", "evidence")
 """The parts that go, in this order, when a report must be shorter. The verdict always stays."""
 _FENCE = r"(?ms)(^(`{3,}).*?^\2$)"
-_OWN_WORD = "- **Rests on your word"
+_IN_EVERY_STAGE = re.compile(r"- \*\*(?:Rests on your word|Repaired\*\* with .*?, in order)")
 """Each stage words it a little differently, and once is enough."""
 _ROUTINE = re.compile(
     r"- \*\*(?:A pass|Built with|Confidence|Counted as|Followed|Inferred|Measured|Not run|Not tried"
@@ -52,7 +52,9 @@ def _warnings(evidence: str) -> list[str]:
     """Every point that opens in bold is one, but for those that any report has."""
     outside_fences = re.sub(_FENCE, "", evidence)
     points = re.findall(r"(?m)^- \*\*.*", outside_fences)
-    by_text = {_OWN_WORD if point.startswith(_OWN_WORD) else point: point for point in points}
+    by_text: dict[str, str] = {}
+    for point in points:
+        by_text.setdefault(found[0] if (found := _IN_EVERY_STAGE.match(point)) else point, point)
     return [point for point in by_text.values() if not _ROUTINE.match(point)]
 
 

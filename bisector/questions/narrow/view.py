@@ -1,6 +1,7 @@
 """The report of `narrow`."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from bisector.model.text import plural
@@ -21,6 +22,7 @@ _ROLES = {
 class NarrowView(View[NarrowRequest, NarrowFindings]):
     title = "Which lines?"
     successes = (Verdict.NARROWED,)
+    roles: Mapping[str, str] = _ROLES
 
     @property
     def pieces(self) -> list[KeptHunk]:
@@ -90,6 +92,10 @@ class NarrowView(View[NarrowRequest, NarrowFindings]):
             if (build := self.builds.get(variant)) and (self.pieces or role != "result")
         ]
 
+    def cause_lines(self) -> list[str]:
+        """For where all the lines are too many to show."""
+        return [line for line in self.hunk_lines() if line.endswith(self.roles["causes"])][:6]
+
     def hunk_lines(self) -> list[str]:
         """A line for each file and role: long paths would squeeze a table."""
         commit = self.request.commit
@@ -110,7 +116,7 @@ class NarrowView(View[NarrowRequest, NarrowFindings]):
             if numbers:
                 links = (self.link(str(line), path, line, commit) for line in numbers)
                 text += f" at line{'s' if numbers[1:] else ''} {', '.join(links)}"
-            lines.append(text + _ROLES[role] if self.succeeded else text)
+            lines.append(text + self.roles[role] if self.succeeded else text)
         return lines
 
     def validate_command(self) -> str:

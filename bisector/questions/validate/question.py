@@ -13,7 +13,7 @@ from bisector.questions.symptom import ToValidate
 from bisector.questions.validate.tests import TestChanges
 from bisector.source.patch import FileDiff
 from bisector.source.source import Source
-from bisector.strategy.validate import ValidationConclusion
+from bisector.strategy.validate import ValidationConclusion, Verdict
 from bisector.strategy.validate_tests import arm_of
 
 _LONGEST_DIFF_SHOWN = 20_000
@@ -27,6 +27,8 @@ class ValidationRequest:
     """Whether the patch's changes to tests go on every arm; not so in older evidence."""
     least_gain: float = 0
     """The share by which a fix must change a number, where a search has measured the loss."""
+    passes_speak: bool = False
+    """Whether a search has seen that a passing run prints its result."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,16 @@ class ValidationFindings(ValidationConclusion, Findings):
     test_files: list[str] = field(default_factory=list)
 
 
-def ask(call: Call, each_hunk: bool, least_gain: float = 0) -> Asked[ValidationRequest]:
+def ask(
+    call: Call, each_hunk: bool, least_gain: float = 0, passes_speak: bool = False
+) -> Asked[ValidationRequest]:
     commit = call.repository.resolve(call.case.rev or "HEAD")
     # A case's revert undoes the case's fix, not another one.
     has_own_fix = call.keys.keys() & {"fix", "pr"} and "revert" not in call.keys
     return Asked(
-        ValidationRequest(commit, each_hunk, shares_tests=True, least_gain=least_gain),
+        ValidationRequest(
+            commit, each_hunk, shares_tests=True, least_gain=least_gain, passes_speak=passes_speak
+        ),
         [commit],
         {"rev": commit, "each_hunk": each_hunk or None},
         fix=next(iter(call.case.fixes), WORKTREE),
@@ -64,6 +70,7 @@ def ask(call: Call, each_hunk: bool, least_gain: float = 0) -> Asked[ValidationR
 class DoesItFix:
     def __init__(self, request: ValidationRequest, setting: Setting) -> None:
         self._commit, self._setting = request.commit, setting
+        self._passes_speak = request.passes_speak
         spec, sources = setting.investigation.spec, setting.sources
         assert spec.fix
         fix, self._fix_name = sources.diffs(spec.fix), spec.fix.name
@@ -142,7 +149,23 @@ class DoesItFix:
         source = self._tests.with_new(source)
         return source if arm == variant else self._tests.with_old(source)
 
+    def _silences_the_check(self) -> bool:
+        """Some fixtures print only their failures, so silence tells only beside another pass."""
+        runs = self._setting.store.load(self._setting.investigation.id).runs
+        base, fix = (
+            {
+                run.reading.silent
+                for run in runs
+                if arm_of(run.variant.under(None)) == arm and run.reading.outcome == "pass"
+            }
+            for arm in (BASE, FIX)
+        )
+        return fix == {True} and (base == {False} if base else self._passes_speak)
+
     def findings(self, conclusion: ValidationConclusion) -> ValidationFindings:
+        if conclusion.verdict == Verdict.FIXED and self._silences_the_check():
+            reason = "with the patch the fixture prints no result, although other passes do"
+            conclusion = replace(conclusion, verdict=Verdict.INCONCLUSIVE, reason=reason)
         base, fixed, reverted = self._arms.values()
         diff = base.patch_to(fixed)
         return ValidationFindings(

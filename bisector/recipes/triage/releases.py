@@ -29,6 +29,8 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     last = min(len(commits), _MOST_BUILDS) - 1
     tried = {commits[round(n * (len(commits) - 1) / max(1, last))] for n in range(last + 1)}
     yield Found("releases_with_it", [*tags])
+    if repository.releases().keys() - tags:
+        yield Found("has_older_releases", True)
     # The parent is built already, and its passes are the control for their failures.
     revisions = search.parents[:1] if search.verdict == "regression" else []
     revisions += [

@@ -73,9 +73,9 @@ def triage(context: Context) -> Steps[None]:
         return
     yield from _locate(context, how, search or check)
     if context.fixes:
-        yield from fixes(context, _least_gain(search), **how)
+        yield from fixes(context, _demands(search), **how)
     else:
-        yield from _candidate(context, how, narrowing, _least_gain(search))
+        yield from _candidate(context, how, narrowing, _demands(search))
 
 
 def _same_number(search: SearchView) -> Keys:
@@ -83,6 +83,13 @@ def _same_number(search: SearchView) -> Keys:
     measured = search.findings.measured
     is_one_of_several = measured and measured.among > 1 and measured.number != RENAMED
     return {"select": f"^{re.escape(measured.number)}$"} if measured and is_one_of_several else {}
+
+
+def _demands(search: SearchView | None) -> Keys:
+    """What the search has shown that a fix must do."""
+    passes = search.passing_side().readings if search else []
+    passes_speak = bool(passes) and not any(reading.silent for reading in passes)
+    return {"least_gain": _least_gain(search), "passes_speak": passes_speak}
 
 
 def _least_gain(search: SearchView | None) -> float:
@@ -101,7 +108,7 @@ def _over_versions(context: Context) -> Steps[None]:
     if search and context.fixes and (span := search.request.span):
         pins = [*context.case.pins, f"{span.axis}={span.bad}"]
         keys = dict.fromkeys((*OF_THE_SEARCH, "over")) | _same_number(search)
-        yield from fixes(context, _least_gain(search), **keys, pins=pins)
+        yield from fixes(context, _demands(search), **keys, pins=pins)
 
 
 def _ways(context: Context) -> Iterator[tuple[str, Keys, int] | LeftOut]:
@@ -167,7 +174,7 @@ def _locate(context: Context, how: Keys, seen: SearchView | CheckView | None) ->
 
 
 def _candidate(
-    context: Context, how: Keys, narrowing: NarrowView | None, least_gain: float
+    context: Context, how: Keys, narrowing: NarrowView | None, demands: Keys
 ) -> Steps[None]:
     if not (narrowing and narrowing.succeeded):
         yield LeftOut("validate", "no fix was given, and no hunks are known")
@@ -176,5 +183,5 @@ def _candidate(
     else:
         patch = context.patch("candidate.patch", narrowing.findings.reverse)
         keys = how | {"rev": context.options["rev"]}
-        ask, arguments = validate_question.ask, {"each_hunk": False, "least_gain": least_gain}
+        ask, arguments = validate_question.ask, {"each_hunk": False, **demands}
         yield Stage("validate", "no fix was given", ask, arguments, keys, patch, CANDIDATE)

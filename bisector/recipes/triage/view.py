@@ -1,6 +1,7 @@
 """The one answer of a triage."""
 
 import itertools
+import re
 import shlex
 from functools import cached_property
 from typing import Any
@@ -120,6 +121,18 @@ class TriageView(ChainView):
         more = f" and {plural(others, 'more file')}" if others else ""
         return f"{len(pieces):,} of {narrowing.findings.all_hunks:,}, in {', '.join(places)}{more}"
 
+    def cause(self) -> str:
+        """A sentence, where the hunks are more than the cause, or may not hold it."""
+        narrowing = self.stage("narrow")
+        causes = [piece for piece in narrowing.pieces if piece.role == "causes"]
+        if not (narrowing.parent_builds or narrowing.case.build_error):
+            return " They are the least that builds and fails, and may not be the cause."
+        if causes and all(piece.role != "unknown" for piece in narrowing.pieces):
+            others = len(narrowing.pieces) - len(causes)
+            first = "The first is the cause" if len(causes) == 1 else f"{len(causes)} are causes"
+            return f" {first}; the rest is needed only to compile." if others else ""
+        return ""
+
     def changed_lines(self) -> list[str]:
         lines = self.stage("narrow").findings.patch.splitlines()
         return [its[:160] for its in lines if its[:1] in "+-" and its[:4] not in ("+++ ", "--- ")]
@@ -145,6 +158,12 @@ class TriageView(ChainView):
         )
         error = next((step.error for step in steps if step.error), "")
         return self.first.code(error.partition("\nThe log is")[0][:200])
+
+    def candidate_error(self) -> str:
+        """Less its advice, which is for a patch that the user gave."""
+        errors = (row.step.error for row in self.rows if row.step.subject == CANDIDATE)
+        error = next(filter(None, errors), "")
+        return error and self.first.code(re.split(r"\.\s", error)[0][:200])
 
     def is_telling(self, view: AnyView) -> bool:
         """False for a try that came to nothing, whose warnings are not about the answer."""

@@ -1,12 +1,14 @@
 """How a report speaks of a number, and of what moved with it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from bisector.case.schema import Case
 from bisector.model.numbers import METRICS, Measured, Metric, Shift, relative
 from bisector.model.variant import Variant
 from bisector.report.view import AnyView
+from bisector.strategy.metric.bench import numbers_of
 from bisector.strategy.metric.pairs import typical
 
 _KINDS = {
@@ -90,19 +92,31 @@ class Numbers:
         return lines[:_MOST_SHOWN] + warnings[:_MOST_SHOWN]
 
     def others(self, before: Variant | str, after: Variant | str) -> list[str]:
-        """The fixture's other numbers that moved, the worst first. They were not tested."""
+        """The fixture's other numbers that moved. Those of ptxas are in `moved`."""
+        return [] if self.metric.is_exact else self.listed(self.changes(before, after))
+
+    def changes(self, before: Variant | str, after: Variant | str) -> dict[str, float]:
+        """Of the numbers that were not followed, and so not tested."""
         old, new = (dict(self._typical_values(its)) for its in (before, after))
         changes = {name: relative(old[name], new[name]) for name in new if name in old}
-        moved = [name for name in changes if abs(changes[name]) >= 2 * self.metric.min_change]
-        moved.sort(key=lambda name: -self.metric.loss(changes[name]))
-        others = [name for name in moved if name != self.measured.number][:_MOST_SHOWN]
-        return [f"{self._view.code(name)} {percentage(changes[name])}" for name in others]
+        return {
+            name: change
+            for name, change in changes.items()
+            if name != self.measured.number and abs(change) >= 2 * self.metric.min_change
+        }
 
-    def _typical_values(self, variant: Variant | str) -> Iterator[tuple[str, float]]:
-        values: dict[str, list[float]] = {}
-        for reading in self._view.tables.of(Variant.parse(str(variant))).readings:
+    def listed(self, changes: Mapping[str, float]) -> list[str]:
+        """The worst first."""
+        names = sorted(changes, key=lambda name: -self.metric.loss(changes[name]))[:_MOST_SHOWN]
+        return [f"{self._view.code(name)} {percentage(changes[name])}" for name in names]
+
+    def _typical_values(self, name: Variant | str) -> Iterator[tuple[str, float]]:
+        variant, values = Variant.parse(str(name)), defaultdict(list)
+        if self.metric.is_exact and (build := self._view.builds.get(variant)):
+            return ((its.name, its.value) for its in numbers_of(build, self.metric).values())
+        for reading in self._view.tables.of(variant).readings:
             for number in reading.numbers:
-                values.setdefault(number.name, []).append(number.value)
+                values[number.name].append(number.value)
         return ((name, typical(its, self.metric)) for name, its in values.items())
 
     def plot(self, values: Mapping[str, float], notes: Mapping[str, str]) -> str:

@@ -1,5 +1,6 @@
 """Each question's report on a number."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 from bisector.model.numbers import Shift, Step, relative
@@ -141,17 +142,30 @@ class StepsView(SearchView):
     def step_rows(self) -> list[Row]:
         return [
             {
-                "Step at": self._place(step),
+                "Step at": self.place_of(step),
                 self.numbers.noun.capitalize(): self.numbers.shift(step.shift),
                 "Interval": self.numbers.interval(step.shift),
             }
             for step in self.numbers.measured.steps
         ]
 
-    def _place(self, step: Step) -> str:
+    def place_of(self, step: Step) -> str:
         if step.candidates[1:]:
             return f"one of {len(step.candidates)} {self.noun}s up to {self.commit(step.newer)}"
         return self.commit(step.newer, subject=True)
+
+    def unfollowed(self) -> list[str]:
+        """Other numbers that are worse at the newer end, and not by the step that is named."""
+        measured = [*self.numbers.measured.values]
+        if not (self.step and measured):
+            return []
+        at_step = self.numbers.changes(self.step.older, self.step.newer)
+        worse = {
+            name: change
+            for name, change in self.numbers.changes(measured[0], measured[-1]).items()
+            if name not in at_step and self.numbers.metric.loss(change) > 0
+        }
+        return self.numbers.listed(worse)
 
     def unexplained(self) -> str:
         """The part of the ends' difference that no step accounts for, if it counts."""
@@ -192,6 +206,10 @@ class StepsView(SearchView):
 
 class HunksView(NarrowView):
     templates = _TEMPLATES
+    roles: Mapping[str, str] = {
+        **NarrowView.roles,
+        "causes": ": **moves the number**; without it the rest builds and does not",
+    }
     numbers = cached_property(Numbers)
 
     @cached_property
@@ -215,11 +233,6 @@ class HunksView(NarrowView):
             for role, variant in self._variants().items()
             if (value := self.numbers.of(variant)) is not None and (self.pieces or role != "result")
         ]
-
-    def hunk_lines(self) -> list[str]:
-        ours = "**moves the number**; without it the rest builds and does not"
-        theirs = "**causes the failure**; without it the rest builds and passes"
-        return [line.replace(theirs, ours) for line in super().hunk_lines()]
 
 
 class ImprovementView(ValidationView):
