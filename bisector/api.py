@@ -225,6 +225,20 @@ def render(*ids: str | Result, templates: Location | None = None, limit: int | N
         members = [its for name in resolved for its in (name, *store.followers(name))]
         escaper = Escaper(store.spec(name).private for name in members)
         wholes = [whole(store, name, escaper) for name in dict.fromkeys(resolved)]
+    # Two answers that each have a page of their own are to two bugs, and must not share a summary.
+    paged = [its for its in wholes if isinstance(its, ChainView) and its.template]
+    pages = [[its] for its in paged] + [[its for its in wholes if its not in paged]]
+    pages = list(filter(None, pages)) if paged[1:] else [wholes]
+    share = limit and (limit + 1) // len(pages) - 1
+    return "\n".join(_page(its, escaper, templates, share) for its in pages)
+
+
+def _page(
+    wholes: Sequence[AnyView | ChainView],
+    escaper: Escaper,
+    templates: Location | None,
+    limit: int | None,
+) -> str:
     chains = [its for its in wholes if isinstance(its, ChainView)]
     stages = (its.stages if isinstance(its, ChainView) else [its] for its in wholes)
     views = list({view.id: view for its in stages for view in its}.values())

@@ -191,6 +191,25 @@ def test_endless_output_is_counted_whole_and_kept_in_part(repo):
     assert kept.stat().st_size < 2 * log.KEPT_BYTES + 100
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE events SET data = '{\"run\": 3}' WHERE investigation = ?",
+        "UPDATE events SET data = '[' WHERE investigation = ?",
+        "UPDATE investigations SET spec = json_remove(spec, '$.case') WHERE id = ?",
+    ],
+)
+def test_a_damaged_record_is_named_and_hides_no_other(repo, damage):
+    repo.commit()
+    damaged, whole = (bisector.check(repo=repo, run="true", runs=1).id for _ in range(2))
+    with sqlite3.connect(folders.state() / "evidence.sqlite") as db:
+        db.execute(damage, (damaged,))
+    status, report = cli("status"), cli("report", damaged)
+    assert (status.exit_code, report.exit_code) == (0, 2)
+    assert whole in status.stdout and damaged not in status.stdout
+    assert damaged in status.stderr and "is damaged" in report.stderr
+
+
 def test_a_newer_or_damaged_store_is_refused_untouched():
     cli("status")
     file = folders.state() / "evidence.sqlite"

@@ -110,6 +110,27 @@ def test_the_summary_names_the_other_steps(repo):
     )
 
 
+def test_a_slow_release_is_not_said_to_pass(repo):
+    commits = [repo.commit({"k": f"echo time: {ms} ms"}) for ms in (10, 20)]
+    repo.git("tag", "v2.0")
+    report = bisector.render(bisector.triage(repo=repo, good=commits[0], metric="time", run="sh k"))
+    row = re.search(r"(?m)^\| `v2.0` +\| 20 ms .*", report)[0]
+    assert "measured" in row and "pass" not in row
+    assert f"+ {commits[0][:10]} █" in report and f"+ {commits[0][:11]}" not in report
+
+
+def test_two_triages_keep_a_summary_each_and_share_the_limit(repo):
+    commits = history(repo, 0, 5, 0, 9)
+    results = [
+        bisector.triage(repo=repo, good=commits[n], bad=commits[n + 1], **RUN) for n in (0, 2)
+    ]
+    whole = bisector.render(*results)
+    assert whole == "\n".join(map(bisector.render, results))
+    short = bisector.render(*results, limit=5000)
+    assert len(short.encode()) <= 5000 < len(whole)
+    assert re.findall(r"(?m)^### .*at (.*)", short) == ["`v1.1`", "`v1.3`"]
+
+
 def test_the_summary_does_not_blame_what_only_makes_the_fixture_build(repo):
     repo.commit({"run.sh": "echo FAILED"})
     repo.git("tag", "v1.0")

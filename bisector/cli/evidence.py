@@ -118,9 +118,10 @@ def status(id: str | None, as_json: bool) -> None:
     from bisector.investigation.status import listed, run_lines, status_of
 
     with closing(Store()) as store:
-        names = [store.resolve(id)] if id else listed(store, as_json=as_json)
-        rows = [status_of(name, store) for name in names]
-        runs = run_lines(store.load(names[0])) if id else []
+        if name := id and store.resolve(id):
+            rows, runs = [status_of(name, store)], run_lines(store.load(name))
+        else:
+            rows, runs = list(listed(store, say, as_json=as_json)), []
     if as_json:
         print_json(vars(rows[0]) if id else {"investigations": list(map(vars, rows))})
         return

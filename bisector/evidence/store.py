@@ -87,6 +87,16 @@ class Store:
             ) from None
 
     @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError):
+            raise Mistake(
+                f"{name} in {self._file} is damaged, or a later release wrote it. "
+                "Upgrade bisect-kernel, or ask that question again."
+            ) from None
+
+    @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._explaining_errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
@@ -208,7 +218,8 @@ class Store:
 
     def spec(self, name: str) -> Spec:
         text = self._query("SELECT spec FROM investigations WHERE id = ?", name)[0][0]
-        return Spec.model_validate(json.loads(text))
+        with self._reading(name):
+            return Spec.model_validate(json.loads(text))
 
     def set_chain(self, name: str, chain: Chain) -> None:
         spec = to_json(self.spec(name).model_copy(update={"chain": chain}))
@@ -253,11 +264,13 @@ class Store:
         query = "SELECT created, spec, verdict FROM investigations WHERE id = ?"
         created, spec, verdict = self._query(query, name)[0]
         query = "SELECT data, discarded FROM events WHERE investigation = ? ORDER BY number"
-        events = [json.loads(data) | {"discarded": why} for data, why in self._query(query, name)]
-        return Investigation.model_validate(
-            {"id": name, "created": created, "spec": json.loads(spec), "events": events}
-            | {"verdict": verdict and json.loads(verdict)}
-        )
+        rows = self._query(query, name)
+        with self._reading(name):
+            events = [json.loads(data) | {"discarded": why} for data, why in rows]
+            return Investigation.model_validate(
+                {"id": name, "created": created, "spec": json.loads(spec), "events": events}
+                | {"verdict": verdict and json.loads(verdict)}
+            )
 
     def logs(self, name: str) -> Path:
         return self.folder / "logs" / name

@@ -1,8 +1,10 @@
 """Investigations at a glance, for the terminal."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bisector.driver.progress import outcome_of
+from bisector.errors import Mistake
 from bisector.evidence.record import Investigation
 from bisector.evidence.store import Store
 from bisector.model.repairs import repaired
@@ -29,13 +31,14 @@ class Status(Summary):
         return f"{self.id:<18} {self.created:.16}  {self.state:<10} {costs}  {self.headline}"
 
 
-def listed(store: Store, *, as_json: bool) -> list[str]:
-    """A chain has one line."""
-    return [
-        name
-        for name in store.ids()
-        if name == (standing_for(store, name) if as_json else store.first_of(name))
-    ]
+def listed(store: Store, warn: Callable[[str], None], *, as_json: bool) -> Iterator[Status]:
+    """A chain has one line. A record that cannot be read does not hide the others."""
+    for name in store.ids():
+        try:
+            if name == (standing_for(store, name) if as_json else store.first_of(name)):
+                yield status_of(name, store)
+        except Mistake as mistake:
+            warn(f"Left out: {mistake}")
 
 
 def status_of(name: str, store: Store) -> Status:

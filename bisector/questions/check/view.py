@@ -14,7 +14,7 @@ from bisector.strategy.check import Verdict
 _NOT_RUN = "not-run"
 
 
-def _short(row: CheckedRevision) -> str:
+def short_name(row: CheckedRevision) -> str:
     return row.name[:10] if row.name == row.commit else row.name
 
 
@@ -138,7 +138,9 @@ class CheckView(View[CheckRequest, CheckFindings]):
     def rows(self) -> list[Row]:
         return [
             {
-                "Revision": None if row.pin and self.case.standalone else self.code(_short(row)),
+                "Revision": None
+                if row.pin and self.case.standalone
+                else self.code(short_name(row)),
                 "Commit": None if row.pin and self.case.standalone else self.commit(row.commit),
                 "Version": row.pin and self.code(row.pin),
                 "Result": self.judge(row.variant).replace("-", " "),

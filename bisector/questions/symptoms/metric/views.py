@@ -8,7 +8,7 @@ from bisector.model.pins import short, version_at
 from bisector.model.text import plural, shorten
 from bisector.model.variant import ARMS, BASE, FIX, PARENT, REVERT, Variant
 from bisector.questions.check.question import CheckedRevision
-from bisector.questions.check.view import CheckView
+from bisector.questions.check.view import CheckView, short_name
 from bisector.questions.narrow.view import NarrowView
 from bisector.questions.start.view import SearchView
 from bisector.questions.symptoms.metric.numbers import Numbers, percentage
@@ -71,6 +71,8 @@ class TableView(CheckView):
                 if abs(change) >= self.case.min_change:
                     row["Change"] = percentage(change)
                     row["With it"] = "; ".join(self.numbers.moved(previous, revision.variant))
+            if row["Result"] == "pass":
+                row["Result"] = "measured"  # Beside a slow time, "pass" reads as "not affected".
             previous = previous if value is None else revision.variant
         columns = (
             "Revision",
@@ -84,13 +86,11 @@ class TableView(CheckView):
         return [{name: row.get(name) for name in columns} for row in rows]
 
     def picture(self) -> str:
-        values = {
-            shorten(self.row_name(row), 40) if row.pin else row.name[:20]: self.numbers.of(
-                row.variant
-            )
-            for row in self.revisions
-        }
+        values = {self._label(row): self.numbers.of(row.variant) for row in self.revisions}
         return self.numbers.plot({k: v for k, v in values.items() if v is not None}, {})
+
+    def _label(self, row: CheckedRevision) -> str:
+        return shorten(self.row_name(row) if row.pin else short_name(row), 40)
 
 
 class StepsView(SearchView):
