@@ -56,6 +56,19 @@ def test_time_spent_suspended_is_no_hang(repo, tmp_path, via, own_timeout):
         assert json.load(it.stdout)["verdict"] == "pass"
 
 
+def test_a_program_that_was_suspended_gets_no_false_failure_either(repo, tmp_path):
+    repo.commit()
+    run = f"touch {tmp_path}/started; sleep 0.2; yes | timeout 1.5 head -c 1M"
+    keys = {"repo": str(repo.folder), "run": run, "runs": 1}
+    code = f"import bisector; print(bisector.check(**{keys}).verdict)"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as it:
+        eventually((tmp_path / "started").exists)
+        it.send_signal(signal.SIGSTOP)
+        time.sleep(2)
+        it.send_signal(signal.SIGCONT)
+        assert it.stdout.read() == "pass\n"
+
+
 def test_slow_reading_is_no_hang_but_endless_output_is(monkeypatch):
     def slowly(data):
         time.sleep(0.1)

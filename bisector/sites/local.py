@@ -21,8 +21,9 @@ from bisector.model.reading import Reading
 from bisector.reading.numbers.metric import is_measured_by_runs
 from bisector.sites import inspection, probe
 from bisector.sites.inspection import Project
-from bisector.system import machine, signals
+from bisector.system import machine
 from bisector.system.machine import Gpu
+from bisector.system.stopwatch import noticing_suspension
 
 _MEMORY_PER_BUILD = 4 << 30
 
@@ -82,10 +83,10 @@ class LocalSite:
     def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> tuple[Reading, float]:
         gpus = self._free.get()
         try:
-            wakings = len(signals.wakings)
-            reading, seconds = self._run_on(gpus, order, log, cancel)
+            with noticing_suspension() as was_suspended:
+                reading, seconds = self._run_on(gpus, order, log, cancel)
             is_bare_failure = reading.failed and not (reading.wrong_values or reading.hazards)
-            if is_bare_failure and len(signals.wakings) > wakings:
+            if is_bare_failure and was_suspended.is_set():
                 # A timeout of the fixture's own, such as ctest's, ran on through the suspension.
                 return self._run_on(gpus, order, log, cancel)
             return reading, seconds

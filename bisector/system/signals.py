@@ -14,9 +14,6 @@ _LAST_WORDS = re.compile(
 stopping = threading.Event()
 """Once it is set, whatever ends may have been ended by the same signal."""
 
-wakings: list[int] = []
-"""Grows whenever the tool goes on after a suspension."""
-
 
 def listen() -> None:
     """SIGTERM and SIGHUP then stop the tool as Ctrl-C does."""
@@ -25,7 +22,6 @@ def listen() -> None:
         stopping.set()
         raise KeyboardInterrupt
 
-    signal.signal(signal.SIGCONT, lambda number, _: wakings.append(number))
     for number in STOPPING:
         if signal.getsignal(number) is not signal.SIG_IGN:  # Respect nohup.
             signal.signal(number, stop)

@@ -1,9 +1,12 @@
 """The time that counts toward a child's timeout: only that in which it was free to go on."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _LONGEST_TICK_SECONDS = 0.2
+_SUSPENSION_SECONDS = 1
 _FREE_BYTES = 256 << 20
 """Past this much output the reading counts too, or a loop that prints would never time out."""
 
@@ -34,3 +37,26 @@ class Stopwatch:
             now = time.monotonic()
             self._reading += now - self._last
             self._last = now
+
+
+@contextmanager
+def noticing_suspension() -> Iterator[threading.Event]:
+    """By a gap in time. A SIGCONT handler would run in the main thread, and perhaps too late."""
+    was_suspended, ended = threading.Event(), threading.Event()
+
+    def watch(last: float) -> None:
+        has_ended = False
+        while not has_ended:
+            has_ended = ended.wait(_LONGEST_TICK_SECONDS)
+            now = time.monotonic()
+            if now - last > _SUSPENSION_SECONDS:
+                was_suspended.set()
+            last = now
+
+    watcher = threading.Thread(target=watch, args=[time.monotonic()], daemon=True)
+    watcher.start()
+    try:
+        yield was_suspended
+    finally:
+        ended.set()
+        watcher.join()
