@@ -189,3 +189,13 @@ def test_stopped_early_it_gives_the_best_so_far_and_goes_on_elsewhere(repo, tmp_
     assert [hunk["path"] for hunk in done.data["hunks"]] == ["f02"]
     cli("import", "evidence.gz")
     assert bisector.result(early.id) == done
+
+
+def test_a_deletion_that_made_room_for_a_folder_is_named_although_it_cannot_be_undone(repo):
+    repo.commit({"guard": "on\n"})
+    repo.commit({"guard": None, "guard/notes": "A folder now.\n"})
+    result = bisector.narrow(repo=repo, commit="HEAD", run="test -f guard", confidence=0.9)
+    assert [(hunk["path"], hunk["kind"]) for hunk in result.data["hunks"]] == [
+        ("guard", "deleted file")
+    ]
+    assert result.data["candidate"] == result.data["reverse"] != ""

@@ -184,6 +184,9 @@ def test_any_diff_splits_into_hunks_and_any_subset_makes_a_patch(repo, before, a
     everything = range(len(diff.pieces))
     assert len(diff.changes()) == len(everything)
     assert diff.apply(everything).digest == new.digest
-    part = diff.apply([n for n in everything if data.draw(st.booleans())])
+    chosen = [n for n in everything if data.draw(st.booleans())]
+    part = diff.apply(chosen)
     if part.digest != old.digest:
         assert apply(old, old.patch_to(part)).digest == part.digest
+    undone = apply(new, diff.undoing(chosen)) if chosen else new
+    assert undone.digest == diff.apply(set(everything) - set(chosen)).digest

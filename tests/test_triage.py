@@ -82,7 +82,7 @@ def test_it_makes_no_more_builds_than_its_stages_alone(repo, tmp_path, monkeypat
     search = bisector.bisect(good=commits[0], **keys)
     releases = bisector.check(revs=["v1.4", "v1.5", "v1.6"], **keys)
     narrowing = bisector.narrow(commit=search, **keys)
-    (tmp_path / "fix.patch").write_text(narrowing.data["reverse"])
+    (tmp_path / "fix.patch").write_text(narrowing.data["candidate"])
     validation = bisector.validate(fix=tmp_path / "fix.patch", **keys)
     assert (search.data["commit"], validation.verdict) == (together["commit"], "fixed")
     alone = sum(its.data["builds"] for its in (search, releases, narrowing, validation))
@@ -159,6 +159,24 @@ def test_hunks_that_later_edits_have_covered_offer_no_patch(repo):
     report = unfolded(bisector.render(bisector.triage(repo=repo, good=good, **RUN)))
     assert "**No patch is offered:** those hunks, reversed, could not be tested" in report
     assert "--rev." not in report
+
+
+@pytest.mark.parametrize("name", ["kernel.sh", "renamed.sh"])
+def test_the_offered_patch_fits_the_bad_end_after_edits_nearby_and_renames(repo, tmp_path, name):
+    def kernel(note, wrong, near="", name=name):
+        lines = "".join(f"step{n}=1\n" for n in range(20))
+        return {name: f"# {note}\n{lines}# {near}\n:\nwrong={wrong}\n{GAP}"}
+
+    run = {"run.sh": ". ./[kr]e*.sh; echo mismatches=$wrong\n"}
+    good = repo.commit(run | kernel("", 0, name="kernel.sh"))
+    repo.git("rm", "--quiet", "kernel.sh")
+    repo.commit(kernel("tidy", 473))
+    repo.commit(kernel("tidy", 473, "a later remark"))
+    result = bisector.triage(repo=repo, good=good, **RUN)
+    assert result.data["offered_patch"] == cli("patch", "--reverse").stdout
+    (tmp_path / "fix.patch").write_text(result.data["offered_patch"])
+    repo.git("apply", "--3way", str(tmp_path / "fix.patch"))
+    assert (repo.folder / name).read_text() == kernel("tidy", 0, "a later remark")[name]
 
 
 def test_its_export_and_import_name_the_whole(repo, tmp_path):

@@ -33,7 +33,7 @@ def patch(id: str | None, reverse: bool) -> None:
 
     result = api.result(id)
     stages = [result.data, result.data.get("narrow", {}), *result.data.get("stages", ())]
-    texts = (stage.get("reverse" if reverse else "patch") for stage in stages)
+    texts = (stage.get("candidate" if reverse else "patch") for stage in stages)
     if not (text := next(filter(None, texts), None)):
         raise Mistake(f"{result.id} has no patch. Resume it, or give the ID of a narrowing.")
     click.echo(text.encode(errors="surrogateescape"), nl=False)

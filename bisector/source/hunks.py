@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from bisector.errors import DoesNotApply
 from bisector.model.change import Change
 from bisector.model.files import LINK_MODE
 from bisector.source import names, patch
@@ -77,6 +78,13 @@ class SplitDiff:
                 removed[diff.old] = None
             written[diff.path if whole else diff.old or ""] = entry
         return self.old.changed(removed | written)
+
+    def undoing(self, chosen: Collection[int]) -> str:
+        """The patch that takes these pieces out of the new source; empty if others need them."""
+        try:
+            return self.new.patch_to(self.apply(set(range(len(self.pieces))).difference(chosen)))
+        except DoesNotApply:
+            return ""
 
     def changes(self, fixtures: Mapping[str, bytes] | None = None) -> list[Change]:
         """`fixtures` has the content of the files that show the bug."""

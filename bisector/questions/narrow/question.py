@@ -34,6 +34,13 @@ class NarrowFindings(NarrowConclusion, Findings):
     all_files: int = 0
     patch: str = ""
     reverse: str = ""
+    undoing: str = ""
+    """The reverse, written against the whole commit, so that git can merge it into later ones."""
+
+    @property
+    def candidate(self) -> str:
+        """Older evidence has no `undoing`, and nor do hunks that cannot be taken back alone."""
+        return self.undoing or self.reverse
 
 
 def ask(call: Call, revision: str, jump: Jump | None) -> Asked[NarrowRequest]:
@@ -68,6 +75,7 @@ class WhichHunks:
             all_files=len({piece.diff.path for piece in diff.pieces}),
             patch=diff.old.patch_to(narrowed),
             reverse=narrowed.patch_to(diff.old),
+            undoing=diff.undoing(conclusion.hunks),
             commits=self._setting.sources.repository.describe([self._commit]),
             unpatched=self._setting.unpatched(self._commit),
         )

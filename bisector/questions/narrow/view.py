@@ -54,6 +54,7 @@ class NarrowView(View[NarrowRequest, NarrowFindings]):
             "hunks": list(map(vars, self.pieces)),
             "patch": self.findings.patch,
             "reverse": self.findings.reverse,
+            "candidate": self.findings.candidate,
             "other_failure": self.other_failure() or None,
         }
 

@@ -181,7 +181,7 @@ def _candidate(
     elif not narrowing.parent_builds and not narrowing.case.build_error:
         yield LeftOut("validate", "no fix was given, and without the hunks nothing builds")
     else:
-        patch = context.patch("candidate.patch", narrowing.findings.reverse)
+        patch = context.patch("candidate.patch", narrowing.findings.candidate)
         keys = how | {"rev": context.options["rev"]}
         ask, arguments = validate_question.ask, {"each_hunk": False, **demands}
         yield Stage("validate", "no fix was given", ask, arguments, keys, patch, CANDIDATE)

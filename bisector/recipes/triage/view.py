@@ -70,7 +70,7 @@ class TriageView(ChainView):
     @property
     def offered_patch(self) -> str | None:
         is_fixed = self.candidate and self.candidate.verdict == "fixed"
-        return self.stage("narrow").findings.reverse if is_fixed else None
+        return self.stage("narrow").findings.candidate if is_fixed else None
 
     def as_json(self) -> dict[str, object]:
         search = {} if self.named("search") else _OF_A_SEARCH
