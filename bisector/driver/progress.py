@@ -14,6 +14,7 @@ Listener = Callable[[str, bool], None]
 """Takes a line, and whether it is a status that the next line may replace."""
 
 _STATUS_SECONDS = 0.5
+_RECENT = 20
 
 
 def outcome_of(run: Run) -> str:
@@ -27,21 +28,23 @@ class Progress:
         self._next_status = 0.0
         self._counts: dict[tuple[Variant, str | None], list[int]] = {}
         self._last_run = ""
-        self._seconds: dict[type, list[float]] = {Build: [], Run: []}
+        self._builds: list[Build] = []
+        self._run_seconds: list[float] = []
+        self._building_since: dict[Variant, float] = {}
 
     def ended(self, event: Event) -> None:
         variant = repaired(event.variant, () if isinstance(event, Abandoned) else event.repairs)
         name = variant.label
-        if isinstance(event, Run) or (isinstance(event, Build) and event.fresh):
-            self._seconds[type(event)].append(event.seconds)
         if isinstance(event, Abandoned):
             self._listener(f"{name}: build cancelled", False)
         elif isinstance(event, Build):
+            self._builds.append(event)
             built = f"built in {duration(event.seconds)}" if event.fresh else "ready"
             state = "does not build" if event.is_unbuildable else "untestable"
             result = f"{state}: {event.error.signature}" if event.error else built
             self._listener(f"{name}: {result}", False)
         else:
+            self._run_seconds.append(event.seconds)
             counts = self._counts.setdefault((variant, event.mode), [0, 0])
             counts[0] += event.reading.failed
             counts[1] += 1
@@ -53,12 +56,22 @@ class Progress:
         self._listener(f"Trying again after a machine fault: {fault}", False)
 
     def waiting(self, look: Callable[[], Outlook], building: Sequence[Variant]) -> None:
-        if time.monotonic() >= self._next_status:
+        now = time.monotonic()
+        self._building_since = {its: self._building_since.get(its, now) for its in building}
+        if now >= self._next_status:
             outlook = look()
-            build, run = (fmean(self._seconds[kind][-20:] or [0]) for kind in (Build, Run))
-            seconds = outlook.seconds_left or outlook.builds_left * build + outlook.runs_left * run
+            seconds = outlook.seconds_left or self._seconds_left(outlook, now)
             left = f", about {duration(seconds)} to go" if seconds else ""
             more = f" and {len(building) - 1} more" if building[1:] else ""
             doing = f"; building {building[0].label}{more}" if building else self._last_run
             self._listener(outlook.text + left + doing, True)
             self._next_status = time.monotonic() + _STATUS_SECONDS
+
+    def _seconds_left(self, outlook: Outlook, now: float) -> float | None:
+        # A cached build tells how long it once took. One that fails ends early, and tells nothing.
+        whole = [build.seconds for build in self._builds if not build.error][-_RECENT:]
+        if outlook.builds_left and not whole:
+            return None
+        build, run = fmean(whole or [0]), fmean(self._run_seconds[-_RECENT:] or [0])
+        begun = now - max(self._building_since.values(), default=now)
+        return max(0, outlook.builds_left * build - min(begun, build)) + outlook.runs_left * run

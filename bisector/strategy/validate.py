@@ -367,5 +367,8 @@ class Validation:
             f"fix clean in {len(self.arm(FIX).readings)} runs; of {self._needed} failures "
             f"needed, base has {base:g} and revert {revert:g}",
             runs_left=rounds * (FIX_RUNS + 2) / load.lanes,
-            builds_left=math.ceil(sum(arm not in self._builds for arm in ARMS) / load.jobs),
+            builds_left=self._rounds_to_build(load),
         )
+
+    def _rounds_to_build(self, load: Load) -> int:
+        return math.ceil(sum(arm not in self._builds for arm in ARMS) / load.jobs)

@@ -67,4 +67,5 @@ class TrustingValidation(Validation):
         if self.promise != "assumed" or not self.arm(BASE).failures or self._decision():
             return super().outlook(load)
         done = sum(len(self.arm(arm).readings) for arm in ARMS)
-        return Outlook(f"{done} of {done + len(self._due())} runs made", runs_left=len(self._due()))
+        due = len(self._due())
+        return Outlook(f"{done} of {done + due} runs made", None, due, self._rounds_to_build(load))

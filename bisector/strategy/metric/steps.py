@@ -6,6 +6,7 @@ then measured directly, against its parent. All of this is derived from the evid
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -43,6 +44,7 @@ class Steps:
         self._gaps: list[Sequence[int]] = []
         """The unbuilt commits of each stretch that must be split."""
         self._is_thorough = False
+        self._runs = 0
 
     def _variant(self, commit: int) -> Variant:
         return Variant(self._graph.commits[commit])
@@ -53,6 +55,7 @@ class Steps:
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
+        self._runs += isinstance(event, Run)
         self._built[self._graph.index[event.variant.source]] = None
 
     def _obstacle(self, commit: int) -> str:
@@ -250,4 +253,9 @@ class Steps:
     def outlook(self, load: Load) -> Outlook:
         if self._ends is None:
             return Outlook("measuring the ends")
-        return Outlook(f"the ends differ by {self._ends.change:+.1%}; {len(self._levels)} measured")
+        text = f"the ends differ by {self._ends.change:+.1%}; {len(self._levels)} measured"
+        if not (left := sum(map(len, self._gaps))):
+            return Outlook(text)
+        rounds = math.ceil(math.log2(left + 1) / math.log2(load.jobs + 1))
+        runs = min(left, rounds * load.jobs) * self._runs / len(self._levels)
+        return Outlook(f"{text}, {left:,} left to choose among", None, runs, rounds)
