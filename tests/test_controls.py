@@ -269,6 +269,14 @@ def test_the_report_names_the_files_that_did_not_run(repo):
     assert "such as `run.sh`, from their own copies. **Not executed:** `other.sh`" in report
 
 
+def test_a_few_of_many_files_that_did_not_run_are_not_given_as_all(repo):
+    others = [f"other{n}.sh" for n in range(5)]
+    repo.commit(FAILING | dict.fromkeys(others, ""))
+    fix = repo.patch({"run.sh": "# hm\n" + FAILING["run.sh"]} | dict.fromkeys(others, ":"))
+    report = bisector.render(bisector.validate(repo=repo, fix=fix, run="sh run.sh"))
+    assert "**Not executed:** files such as `other0.sh`, `other1.sh`, `other2.sh`." in report
+
+
 def test_an_install_that_names_only_its_folder_is_not_taken_from_the_cache(repo, tmp_path):
     (prefix := tmp_path / "prefix").mkdir()
     repo.commit(FAILING | {"build.sh": f"set -x; install run.sh {prefix}/"})

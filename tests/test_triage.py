@@ -138,7 +138,23 @@ def test_the_summary_does_not_blame_what_only_makes_the_fixture_build(repo):
     repo.git("tag", "v1.1")
     report = unfolded(bisector.render(bisector.triage(repo=repo, build="test -e needed", **RUN)))
     assert "may not be the cause" in report
-    assert "**Affected releases:** `v1.1`. Older ones were not checked." in report
+    assert "**Affected releases:** `v1.1`. Older ones may have the fault too." in report
+
+
+def test_releases_before_a_regression_are_not_called_clean(repo):
+    commits = history(repo, 0, 0, 473)
+    report = unfolded(bisector.render(bisector.triage(repo=repo, good=commits[1], **RUN)))
+    assert "**Affected releases:** `v1.2`. Older ones were not checked." in report
+
+
+def test_a_cases_own_fix_is_reproduced_by_the_cases_name(repo, tmp_path):
+    good = history(repo, 0, 473)[0]
+    (tmp_path / "bug").mkdir()
+    shutil.copy(repo.patch(script(0, 1)), tmp_path / "bug" / "fix.patch")
+    (tmp_path / "bug" / "case.toml").write_text('run = "sh run.sh"\nfix = "fix.patch"\n')
+    result = bisector.triage("bug", repo=repo, good=good, deterministic=True)
+    command = re.findall(r"bisect-kernel (validate .*)", bisector.render(result))[-1]
+    assert "--fix" not in command and cli_json(*shlex.split(command))["verdict"] == "fixed"
 
 
 def test_the_cause_stands_out_among_many_hunks_that_only_compile(repo):

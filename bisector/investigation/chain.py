@@ -192,7 +192,10 @@ class _Progress:
         call = Call.stored(self._case, self._folder, chain.arguments, chain.keys, keys)
         asked = stage.ask(call, **stage.arguments)
         name = new_id(kind := name_of(asked.request))
-        call.keys = {k: v for k, v in call.keys.items() if k not in QUESTIONS[kind].foreign_keys}
+        unsaid = set(QUESTIONS[kind].foreign_keys)
+        if chain.fixes == [stage.fix]:  # The case names it, and its path is of no use elsewhere.
+            unsaid |= {"fix", "pr", "revert"} - chain.keys.keys()
+        call.keys = {key: value for key, value in call.keys.items() if key not in unsaid}
         more: dict[str, Any] = {"stage": stage.identity, "follows": self._first, **self.settings}
         if self._first:
             first = store.spec(self._first)
