@@ -154,7 +154,7 @@ def test_a_cases_own_fix_is_reproduced_by_the_cases_name(repo, tmp_path):
     (tmp_path / "bug" / "case.toml").write_text('run = "sh run.sh"\nfix = "fix.patch"\n')
     result = bisector.triage("bug", repo=repo, good=good, deterministic=True)
     command = re.findall(r"bisect-kernel (validate .*)", bisector.render(result))[-1]
-    assert "--fix" not in command and cli_json(*shlex.split(command))["verdict"] == "fixed"
+    assert "--fix" not in command and cli_json(*shlex.split(command))[1]["verdict"] == "fixed"
 
 
 def test_the_cause_stands_out_among_many_hunks_that_only_compile(repo):
