@@ -48,7 +48,7 @@ class Progress:
             counts = self._counts.setdefault((variant, event.mode), [0, 0])
             counts[0] += event.reading.failed
             counts[1] += 1
-            self._last_run = "; {} failed {} of {} runs".format(name, *counts)
+            self._last_run = "; {}: {} of {} runs failed".format(name, *counts)
             if counts[1] == 1 or (event.reading.failed and counts[0] == 1):
                 self._listener(f"{name}: run {counts[1]}: {outcome_of(event)}", False)
 
