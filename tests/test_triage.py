@@ -3,10 +3,12 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
 import bisector
+from bisector.recipes.triage.releases import inferred
 from tests import test_shake
 from tests.conftest import DATA, cli, cli_json
 from tests.test_reports import NASTY, outside_code
@@ -226,6 +228,70 @@ def test_a_bug_that_came_back_is_blamed_on_its_return(repo):
     report = unfolded(bisector.render(result))
     assert result.data["commit"] == commits[7] and "**It has come back:** `v1.1`" in report
     assert "`v1.1` to `v1.5`, `v1.7`; not `v1.6`" in report and report.count("your word") == 1
+
+
+def test_releases_that_are_all_clean_are_not_called_untestable(repo):
+    repo.git("tag", "v1.0", good := repo.commit(script(0)))
+    first = repo.commit(script(473))
+    repo.git("tag", "v1.1", repo.commit(script(0) | {"notes": "unused"}))
+    last = repo.commit(script(473))
+    result = bisector.triage(repo=repo, good=good, bad=first, **RUN)
+    report = unfolded(bisector.render(result))
+    assert "**Affected releases:** none found; not `v1.1`." in report and "control" not in report
+    for _ in range(5):
+        repo.commit({"notes": repo.git("rev-parse", "HEAD")})
+    assert bisector.triage(repo=repo, good=good, **RUN).data["commit"] == last
+
+
+def test_a_release_between_two_that_differ_is_unknown():
+    states = ["affected", "not-run", "affected", "not-run", "clean", "not-run", "clean"]
+    assert [*inferred(dict(zip("abcdefg", states, strict=True))).values()] == [
+        *["affected"] * 3, "not-run", *["clean"] * 3,
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("sound", "faulty"), [("", "wrong=473"), ("wrong=0", "")])
+def test_lines_that_went_and_came_back_between_releases_are_pointed_out(repo, sound, faulty):
+    def commit(line, note=""):
+        return repo.commit(script(473 if sound else 0, note, more=line))
+
+    good, first = commit(sound), commit(faulty)
+    for note in range(9):
+        commit(faulty, note)
+    once = bisector.render(bisector.triage(repo=repo, good=good, **RUN))
+    commit(sound, 8)
+    last = commit(faulty, 8)
+    result = bisector.triage(repo=repo, good=good, **RUN)
+    advice = re.search(r"in 2 later commits.*`--good (\S+)`", unfolded(bisector.render(result)))
+    assert result.data["commit"] == first and "changed again" not in once
+    assert bisector.triage(repo=repo, good=advice[1], **RUN).data["commit"] == last
+
+
+def test_a_fix_that_leaves_the_files_to_blame_alone_is_pointed_out(repo):
+    good = repo.commit({"run.sh": ". ./k.sh; echo mismatches=$n\n", "k.sh": "n=0\n"})
+    repo.commit({"k.sh": "n=5\n"})
+    fixes = [repo.patch({"k.sh": "n=0\n"}), repo.patch({"run.sh": "echo mismatches=0\n"})]
+    report = unfolded(bisector.render(bisector.triage(repo=repo, good=good, fix=fixes, **RUN)))
+    assert re.findall(r"It changes (.*), and no file of those hunks", report) == ["`run.sh`"]
+    assert "`error`" in bisector.render(
+        bisector.triage(repo=repo, good=good, fix=fixes[1], tests=["run.sh"], **RUN)
+    )
+
+
+def test_the_summary_gives_the_prerequisite_and_what_hides_the_commit(repo):
+    good = repo.commit(script(0) | {"build.sh": ":", "size": "1\n"})
+    repo.commit({"build.sh": "echo a.c:1: error: no such type; false"})
+    repo.commit(script(473) | {"build.sh": ":"})
+    keys = RUN | {"build": "sh build.sh", "apply": [repo.patch({"size": "9\n"})]}
+    report = unfolded(bisector.render(bisector.triage(repo=repo, good=good, **keys)))
+    assert re.search(r"stops at `.*no such type`. `--repair", report)
+    assert f"**Applied everywhere first:** `{Path(keys['apply'][0]).name}`" in report
+
+
+def test_a_budget_shorter_than_a_build_asks_for_a_larger_one(repo):
+    history(repo, 0, 473)
+    result = bisector.triage(repo=repo, build="sleep 60", budget=0.2, **RUN)
+    assert result.headline.endswith("before any result; resume with a larger --budget")
 
 
 def test_every_command_in_the_report_can_be_run(repo):

@@ -38,6 +38,8 @@ _MOST_QUOTES = 12
 _HEADER = "# A bisect-kernel case. docs/cases.md explains every key."
 _WARNING = "# Drafted from a bug report. Read the commands and the fixture before you run them."
 _OPTIONAL = """
+# A patch or a branch that should cure the bug, for triage and validate.
+# fix = "fix.patch"
 # Copy only what the build needs: faster, and commits that change none of it share a build.
 # paths = ["include"]
 # If the build writes one (-MD -MF fixture.d), changes that it never reads are tried last.

@@ -40,7 +40,7 @@ def init(folder: Path, from_issue: str | None, force: bool) -> None:
 
     reported = read_report(_report_text(from_issue)) if from_issue else None
     file, missing = write_case(folder, reported, force=force)
-    click.echo(f"Wrote {file}. Read it, then try: bisect-kernel check {shlex.quote(str(file))}")
+    click.echo(f"Wrote {file}. Read it, then try: bisect-kernel triage {shlex.quote(str(file))}")
     if missing:
         click.echo(f"Left open by the report, and marked TODO: {', '.join(missing)}")
 

@@ -36,6 +36,7 @@ class Spending:
 
     runs: int = 0
     started: float | None = None
+    has_results: bool = False
 
     def end(self, limits: Limits) -> str | None:
         """Why no more may be spent. The clock starts when this is first asked."""
@@ -43,7 +44,9 @@ class Spending:
         if self.runs >= limits.runs:
             return f"the limit of {limits.runs:,} runs was reached"
         if limits.seconds and time.monotonic() - self.started >= limits.seconds:
-            return f"the budget of {duration(limits.seconds)} ran out"
+            # Resuming has the same budget again, and would get no further.
+            remedy = "" if self.has_results else " before any result; resume with a larger --budget"
+            return f"the budget of {duration(limits.seconds)} ran out{remedy}"
         return None
 
 
@@ -166,6 +169,7 @@ class Driver(Generic[C]):
         self._progress.ended(event)
         self._spending.runs += isinstance(event, Run)
         if not isinstance(event, Abandoned):
+            self._spending.has_results = True
             self._strategy.tell(event)
 
     def _wind_down(self) -> None:

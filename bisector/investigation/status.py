@@ -14,6 +14,11 @@ from bisector.recipes.view import ChainView
 from bisector.report.view import Summary
 
 
+def _remark(step: dict[str, object]) -> str:
+    has_run = step["id"] and not step["error"]
+    return f" (it ran because {step['why']})" if has_run else f": {step['error'] or step['why']}"
+
+
 @dataclass(frozen=True)
 class Status(Summary):
     state: str
@@ -22,7 +27,7 @@ class Status(Summary):
 
     def stage_lines(self) -> list[str]:
         return [
-            f"  {step['id'] or step['name']!s:<18} {step['state']}: {step['error'] or step['why']}"
+            f"  {step['id'] or step['name']!s:<18} {step['state']}{_remark(step)}"
             for step in (self.plan if self.plan[1:] else ())
         ]
 

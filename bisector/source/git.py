@@ -118,6 +118,15 @@ class Repository(Runner):
         )  # fmt: skip
         return bool(status or output)
 
+    def changing(self, text: str, paths: Sequence[str], old: str, new: str) -> list[str]:
+        """The commits after `old` that add or remove the text, the newest first."""
+        _, output, _ = self.attempt(
+            "--literal-pathspecs", "log", "--format=%H", "--no-show-signature", "--topo-order",
+            "--no-textconv", "--ancestry-path", f"-S{text}", f"{old}..{new}",
+            "--", *paths,
+        )  # fmt: skip
+        return output.decode().split()
+
     def tags(self, pattern: str) -> list[str]:
         names = self.git("tag", "--list", "--no-column", "--sort=version:refname", "--", pattern)
         return [name for name in names.split() if self.find(f"refs/tags/{name}")]

@@ -364,8 +364,8 @@ class Validation:
         rate = self.arm(BASE).failures / len(self.arm(BASE).readings)
         rounds = (self._needed - min(base, revert)) / rate
         return Outlook(
-            f"fix clean in {len(self.arm(FIX).readings)} runs; of {self._needed} failures "
-            f"needed, base has {base:g} and revert {revert:g}",
+            f"the fix has passed {len(self.arm(FIX).readings)} runs; the base has failed "
+            f"{base:g} and the revert {revert:g}, of {self._needed} needed",
             runs_left=rounds * (FIX_RUNS + 2) / load.lanes,
             builds_left=self._rounds_to_build(load),
         )

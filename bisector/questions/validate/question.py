@@ -83,7 +83,8 @@ class DoesItFix:
                 )
         except DoesNotApply as error:
             raise Mistake(
-                f"at {self._commit[:10]}, {error}. Rebase the patch, or give its base with --rev."
+                f"at {self._commit[:10]}, {error}. Rebase the patch, or give its base with --rev "
+                "(in a triage, --bad)."
             ) from None
         if fixed.digest == base.digest:
             raise Mistake(

@@ -1,5 +1,6 @@
 """Which releases have the bug that a search has found?"""
 
+import itertools
 from typing import Any, Literal
 
 from bisector.questions.check import question as check_question
@@ -31,8 +32,9 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     yield Found("releases_with_it", [*tags])
     if repository.releases().keys() - tags:
         yield Found("has_older_releases", True)
-    # The parent is built already, and its passes are the control for their failures.
-    revisions = search.parents[:1] if search.verdict == "regression" else []
+    # The commit and its parent are built already, and are the control for either result.
+    controls = [*search.parents[:1], search.named] if search.verdict == "regression" else []
+    revisions = [commit for commit in controls if commit not in tried]
     revisions += [
         tag if repository.find(tag) == commit else f"refs/tags/{tag}"
         for tag, commit in tags.items()
@@ -69,6 +71,16 @@ def states(search: Any, check: Any) -> dict[str, State]:
     """By the name of each revision that was checked. The views are those of any symptom."""
     rows = check.revisions if check and not check.is_resumable else []
     return {row.name.removeprefix("refs/tags/"): _state(search, check, row) for row in rows}
+
+
+def inferred(known: dict[str, State]) -> dict[str, State]:
+    """A release that was not run takes the state of those around it, if they agree."""
+    tags, filled = [*known], dict(known)
+    tried = [number for number, tag in enumerate(tags) if known[tag] != "not-run"]
+    for before, after in itertools.pairwise(tried):
+        if known[tags[before]] == known[tags[after]]:
+            filled |= dict.fromkeys(tags[before:after], known[tags[before]])
+    return filled
 
 
 def _state(search: Any, check: Any, row: CheckedRevision) -> State:

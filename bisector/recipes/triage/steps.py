@@ -17,6 +17,7 @@ from bisector.recipes.fixes import fixes
 from bisector.recipes.inside import inside
 from bisector.recipes.recipe import Context, Found, LeftOut, Stage, Steps
 from bisector.recipes.start import narrow
+from bisector.recipes.triage.later import changed_again
 from bisector.recipes.triage.releases import releases
 from bisector.system import machine
 
@@ -66,6 +67,7 @@ def triage(context: Context) -> Steps[None]:
                 return
         innermost = yield from inside(context, search, **how)
         narrowing = yield from narrow(search, innermost, **how)
+        yield from changed_again(context, search, narrowing)
     shows = search.verdict != "not-reproduced" if search else check and check.verdict == "fail"
     if not shows:
         for name in ("locate", "validate"):

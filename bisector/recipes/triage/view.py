@@ -8,9 +8,11 @@ from typing import Any
 
 from bisector.model.text import plural
 from bisector.questions.call import OF_THE_INVOCATION, words_for
+from bisector.questions.validate.question import ValidationFindings
 from bisector.recipes import fixes
 from bisector.recipes.fixes import Fix
-from bisector.recipes.triage.releases import State, states
+from bisector.recipes.triage.later import changed_lines
+from bisector.recipes.triage.releases import State, inferred, states
 from bisector.recipes.triage.steps import CANDIDATE
 from bisector.recipes.view import ChainView
 from bisector.report.view import AnyView
@@ -19,6 +21,9 @@ _OF_A_SEARCH: dict[str, object] = {
     "commit": None, "candidates": [], "confidence": None, "inside": None,
 }  # fmt: skip
 _MOST_PLACES = 3
+_WORDS: dict[State, str] = {
+    "affected": "", "clean": "not ", "untestable": "untestable: ", "not-run": "unknown: ",
+}  # fmt: skip
 
 
 class TriageView(ChainView):
@@ -88,20 +93,17 @@ class TriageView(ChainView):
         return {tag: checked.get(tag, "not-run") for tag in self.found.get("releases_with_it", [])}
 
     def release_ranges(self) -> str:
-        """A release that was not run joins a range only between two that agree."""
-        tried = [(tag, state) for tag, state in self.releases.items() if state != "not-run"]
-        ranges: dict[str, list[str]] = {"affected": [], "clean": [], "untestable": []}
-        for state, group in itertools.groupby(tried, lambda its: its[1]):
+        if not (tried := sum(state != "not-run" for state in self.releases.values())):
+            return ""
+        ranges: dict[State, list[str]] = {state: [] for state in _WORDS}
+        for state, group in itertools.groupby(inferred(self.releases).items(), lambda its: its[1]):
             tags = [tag for tag, _ in group]
-            ranges[state].append(
-                " to ".join(map(self.first.code, dict.fromkeys((tags[0], tags[-1]))))
-            )
-        words = {"affected": "", "clean": "not ", "untestable": "untestable: "}
-        text = "; ".join(words[state] + ", ".join(its) for state, its in ranges.items() if its)
-        if len(tried) < len(self.releases):
-            return (
-                f"{text}. Only {len(tried)} of {len(self.releases)} were run; the rest is inferred"
-            )
+            ends = dict.fromkeys((tags[0], tags[-1]))
+            ranges[state].append(" to ".join(map(self.first.code, ends)))
+        ranges["affected"] = ranges["affected"] or ["none found"]
+        text = "; ".join(_WORDS[state] + ", ".join(its) for state, its in ranges.items() if its)
+        if tried < len(self.releases):
+            return f"{text}. Only {tried} of {len(self.releases)} were run; the rest is inferred"
         return text
 
     def hunks(self) -> str:
@@ -134,8 +136,25 @@ class TriageView(ChainView):
         return ""
 
     def changed_lines(self) -> list[str]:
-        lines = self.stage("narrow").findings.patch.splitlines()
-        return [its[:160] for its in lines if its[:1] in "+-" and its[:4] not in ("+++ ", "--- ")]
+        return [line[:160] for line in changed_lines(self.stage("narrow").findings.patch)]
+
+    def elsewhere(self, fix: Fix) -> str:
+        """The files of a fix that leaves those of the hunks alone. It may only blind the test."""
+        narrowing = self.stage("narrow")
+        findings = fix.view and fix.view.findings
+        if not (isinstance(findings, ValidationFindings) and narrowing and narrowing.succeeded):
+            return ""
+        files = findings.fix_files if fix.verdict == "fixed" else []
+        if narrowing.case.inside or {piece.path for piece in narrowing.pieces} & {*files}:
+            return ""
+        more = " and more" if files[_MOST_PLACES:] else ""
+        return ", ".join(map(narrowing.code, files[:_MOST_PLACES])) + more
+
+    def obstacle(self) -> str:
+        """The first build error among a range's commits."""
+        candidates = self.stage("search").candidates if self.verdict == "range" else []
+        builds = (build for its, build in self.lead.builds.items() if its.source in candidates)
+        return next((self.first.code(its.error.signature) for its in builds if its.error), "")
 
     @property
     def command(self) -> str:

@@ -23,6 +23,7 @@ from bisector.model.events import Build, Run, Trial
 from bisector.model.findings import Conclusion
 from bisector.model.reading import Jump, Reading
 from bisector.model.signature import Signature
+from bisector.model.text import plural
 from bisector.model.variant import PARENT, Hunks, Variant
 from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
 from bisector.strategy.controls.claim import Alike, Claim, Differ, any_failure
@@ -315,5 +316,5 @@ class Narrowing:
         best = self._best()
         files = len({self._changes[hunk].path for hunk in best})
         rounds = math.ceil(2 * math.log(len(best) + 1, load.jobs + 1))
-        text = f"smallest failing set: hunks {len(best):,}, files {files:,}"
+        text = f"smallest failing set: {plural(len(best), 'hunk')} in {plural(files, 'file')}"
         return Outlook(text, runs_left=3 * rounds, builds_left=rounds)
