@@ -243,6 +243,14 @@ def test_releases_that_are_all_clean_are_not_called_untestable(repo):
     assert bisector.triage(repo=repo, good=good, **RUN).data["commit"] == last
 
 
+def test_releases_that_all_fail_and_differ_in_unused_files_are_affected(repo):
+    repo.commit(script(3) | {"notes": ""})
+    for n in range(3):
+        repo.git("tag", f"v1.{n}", repo.commit({"needed": "", "notes": str(n)}))
+    report = unfolded(bisector.render(bisector.triage(repo=repo, build="test -e needed", **RUN)))
+    assert "**Affected releases:** `v1.0` to `v1.2`." in report and "control" not in report
+
+
 def test_a_release_between_two_that_differ_is_unknown():
     states = ["affected", "not-run", "affected", "not-run", "clean", "not-run", "clean"]
     assert [*inferred(dict(zip("abcdefg", states, strict=True))).values()] == [

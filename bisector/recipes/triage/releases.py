@@ -3,6 +3,7 @@
 import itertools
 from typing import Any, Literal
 
+from bisector.model.controls import Proof
 from bisector.questions.check import question as check_question
 from bisector.questions.check.question import CheckedRevision
 from bisector.questions.start.view import SearchView
@@ -83,9 +84,15 @@ def inferred(known: dict[str, State]) -> dict[str, State]:
     return filled
 
 
+def differ_in_unused_files(search: Any, check: Any) -> bool:
+    """That casts no doubt on the releases, once the search has shown that runs use their copies."""
+    has_shown = search.findings.controls.proof not in (None, Proof.UNUSED)
+    return has_shown and check.findings.controls.proof == Proof.UNUSED
+
+
 def _state(search: Any, check: Any, row: CheckedRevision) -> State:
     """A release that fails in another way is not affected for that."""
-    if check.verdict == "inconclusive":
+    if check.verdict == "inconclusive" and not differ_in_unused_files(search, check):
         return "untestable"
     if search.case.build_error:
         side = search.bug.side_of(check.results[row.variant].error)

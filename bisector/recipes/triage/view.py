@@ -12,7 +12,7 @@ from bisector.questions.validate.question import ValidationFindings
 from bisector.recipes import fixes
 from bisector.recipes.fixes import Fix
 from bisector.recipes.triage.later import changed_lines
-from bisector.recipes.triage.releases import State, inferred, states
+from bisector.recipes.triage.releases import State, differ_in_unused_files, inferred, states
 from bisector.recipes.triage.steps import CANDIDATE
 from bisector.recipes.view import ChainView
 from bisector.report.view import AnyView
@@ -100,7 +100,8 @@ class TriageView(ChainView):
             tags = [tag for tag, _ in group]
             ends = dict.fromkeys((tags[0], tags[-1]))
             ranges[state].append(" to ".join(map(self.first.code, ends)))
-        ranges["affected"] = ranges["affected"] or ["none found"]
+        if ranges["clean"] and not ranges["affected"]:
+            ranges["affected"] = ["none found"]
         text = "; ".join(_WORDS[state] + ", ".join(its) for state, its in ranges.items() if its)
         if tried < len(self.releases):
             return f"{text}. Only {tried} of {len(self.releases)} were run; the rest is inferred"
@@ -186,6 +187,8 @@ class TriageView(ChainView):
 
     def is_telling(self, view: AnyView) -> bool:
         """False for a try that came to nothing, whose warnings are not about the answer."""
+        if view in self.named("releases") and differ_in_unused_files(self.named("search")[0], view):
+            return False
         is_try = view in self.named("reproduce") and view is not self.lead
         has_failed = any(row.view is view and row.step.error for row in self.rows)
         return not (is_try or has_failed) and (view.about != CANDIDATE or view.verdict == "fixed")
