@@ -48,6 +48,18 @@ def rows(result):
     return {row["version"]: (row["verdict"], row["reason"]) for row in result.data["revisions"]}
 
 
+def test_an_install_does_not_set_off_pyenvs_rehash(index, tmp_path, monkeypatch):
+    """A rehash that is killed leaves a lock, and every later pip of the user's waits for it."""
+    (shim := tmp_path / "shims" / "python3").parent.mkdir()
+    shim.write_text(f'#!/bin/sh\necho " $*" >> {tmp_path}/calls\nexec {sys.executable} "$@"\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{shim.parent}:{os.environ['PATH']}")
+    kern(index, "1.0", True)
+    assert bisector.check(over="pypi:kern", run=IMPORTS, **QUICK).verdict == "pass"
+    calls = (tmp_path / "calls").read_text()
+    assert "pip install " in calls and " -m pip install " not in calls
+
+
 def test_a_release_is_found_with_what_changed_beside_it_and_what_was_passed_over(index):
     index.add_wheel("helper", "2.0", {"helper.py": ""})
     kern(index, "1.9.0", True)

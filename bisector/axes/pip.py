@@ -46,7 +46,8 @@ class Pip:
         """An environment that uv made has no pip, so ours stands in."""
         own = re.match(r"pip (\d+)\.(\d+)", process.output_of(self.python, "-m", "pip", "-V") or "")
         if own and (int(own[1]), int(own[2])) >= _FIRST_WITH_REPORTS:
-            return [self.python, "-m", "pip"]
+            # After `-m pip`, pyenv rehashes. If killed then, it leaves a lock that stalls pip.
+            return [self.python, "-mpip"]
         if not process.output_of(sys.executable, "-m", "pip", "-V"):
             raise Mistake(f"{self.python} has no pip. Run `{self.python} -m ensurepip --upgrade`.")
         return [sys.executable, "-m", "pip", "--python", self.python]
