@@ -28,7 +28,7 @@ class Progress:
         self._next_status = 0.0
         self._counts: dict[tuple[Variant, str | None], list[int]] = {}
         self._last_run = ""
-        self._builds: list[Build] = []
+        self._build_seconds: list[float] = []
         self._run_seconds: list[float] = []
         self._building_since: dict[Variant, float] = {}
 
@@ -38,7 +38,9 @@ class Progress:
         if isinstance(event, Abandoned):
             self._listener(f"{name}: build cancelled", False)
         elif isinstance(event, Build):
-            self._builds.append(event)
+            # A cached build tells how long it once took. One that fails ends early.
+            if not event.error:
+                self._build_seconds.append(event.seconds)
             built = f"built in {duration(event.seconds)}" if event.fresh else "ready"
             state = "does not build" if event.is_unbuildable else "untestable"
             result = f"{state}: {event.error.signature}" if event.error else built
@@ -68,10 +70,9 @@ class Progress:
             self._next_status = time.monotonic() + _STATUS_SECONDS
 
     def _seconds_left(self, outlook: Outlook, now: float) -> float | None:
-        # A cached build tells how long it once took. One that fails ends early, and tells nothing.
-        whole = [build.seconds for build in self._builds if not build.error][-_RECENT:]
-        if outlook.builds_left and not whole:
+        if outlook.builds_left and not self._build_seconds:
             return None
-        build, run = fmean(whole or [0]), fmean(self._run_seconds[-_RECENT:] or [0])
+        build = fmean(self._build_seconds[-_RECENT:] or [0])
+        run = fmean(self._run_seconds[-_RECENT:] or [0])
         begun = now - max(self._building_since.values(), default=now)
         return max(0, outlook.builds_left * build - min(begun, build)) + outlook.runs_left * run

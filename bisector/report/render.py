@@ -22,8 +22,8 @@ _FENCE = r"(?ms)(^(`{3,}).*?^\2$)"
 _IN_EVERY_STAGE = re.compile(r"- \*\*(?:Rests on your word|Repaired\*\* with .*?, in order)")
 """Each stage words it a little differently, and once is enough."""
 _ROUTINE = re.compile(
-    r"- \*\*(?:A pass|Built|Confidence|Counted as|Followed|Inferred|Measured|Not run|Not tried"
-    r"|Other numbers|Racecheck|To look further|What that shows|With it)"
+    r"- \*\*(?:A pass|Built with|Built:|Confidence|Counted as|Followed|Inferred|Measured|Not run"
+    r"|Not tried|Other numbers|Racecheck|To look further|What that shows|With it)"
 )
 
 

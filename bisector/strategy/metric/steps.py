@@ -44,7 +44,6 @@ class Steps:
         self._gaps: list[Sequence[int]] = []
         """The unbuilt commits of each stretch that must be split."""
         self._is_thorough = False
-        self._runs = 0
 
     def _variant(self, commit: int) -> Variant:
         return Variant(self._graph.commits[commit])
@@ -55,7 +54,6 @@ class Steps:
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
-        self._runs += isinstance(event, Run)
         self._built[self._graph.index[event.variant.source]] = None
 
     def _obstacle(self, commit: int) -> str:
@@ -257,5 +255,6 @@ class Steps:
         if not (left := sum(map(len, self._gaps))):
             return Outlook(text)
         rounds = math.ceil(math.log2(left + 1) / math.log2(load.jobs + 1))
-        runs = min(left, rounds * load.jobs) * self._runs / len(self._levels)
+        made = sum(len(its.readings) + len(its.untestable) for its in self._bench.results.values())
+        runs = min(left, rounds * load.jobs) * made / len(self._levels)
         return Outlook(f"{text}, {left:,} left to choose among", None, runs, rounds)
