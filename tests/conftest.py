@@ -3,6 +3,8 @@ import os
 import subprocess
 import time
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +12,7 @@ from hypothesis import settings
 
 from bisector.cli.main import main
 from bisector.driver import loop
+from bisector.investigation import lifecycle
 from tests.github_server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -94,7 +97,8 @@ def snapshot(folder):
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """No test sees the developer's evidence, git settings, tokens, proxies or GPUs."""
+    """No test sees the developer's evidence, git settings, tokens, proxies or GPUs, and the order
+    of a validation's arms is seeded."""
     for name in list(os.environ):
         if name.startswith(("GIT_", "GITHUB_", "GH_", "BISECT_KERNEL_")) or "proxy" in name.lower():
             monkeypatch.delenv(name)
@@ -105,6 +109,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("BISECT_KERNEL_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr(loop, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(lifecycle, "secrets", SimpleNamespace(randbits=Random(0).getrandbits))
     monkeypatch.chdir(tmp_path)
 
 

@@ -182,9 +182,14 @@ def test_faults_in_every_arm_do_not_stop_a_verdict_and_are_disclosed(repo):
     assert result.verdict == "fixed" and "runs of `fix`" in report and "printed no result" in report
 
 
-def test_a_patch_that_silences_a_fixture_whose_passes_speak_is_no_fix(repo):
-    repo.commit({"run.sh": "$SOMETIMES && echo mismatches=0 || echo mismatches=6"})
-    result = bisector.validate(repo=repo, fix=repo.patch({"run.sh": "exit"}), **every_fourth_run())
+@pytest.mark.parametrize("passes_once", ["base", "revert"])
+def test_a_patch_that_silences_a_fixture_whose_passes_speak_is_no_fix(repo, passes_once):
+    scripts = dict.fromkeys(("base", "revert"), "echo mismatches=6\n")
+    scripts[passes_once] = f"mkdir {Path.cwd()}/once && echo mismatches=0 || echo mismatches=6\n"
+    base = repo.commit({"run.sh": scripts["base"]})
+    fix = repo.commit({"run.sh": "exit\n"})
+    revert = repo.patch({"run.sh": scripts["revert"]})
+    result = bisector.validate(repo=repo, rev=base, fix=fix, revert=revert, **QUICK)
     assert result.verdict == "inconclusive" and "prints no result" in result.headline
 
 

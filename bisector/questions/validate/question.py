@@ -153,15 +153,15 @@ class DoesItFix:
     def _silences_the_check(self) -> bool:
         """Some fixtures print only their failures, so silence tells only beside another pass."""
         runs = self._setting.store.load(self._setting.investigation.id).runs
-        base, fix = (
+        unpatched, fix = (
             {
                 run.reading.silent
                 for run in runs
-                if arm_of(run.variant.under(None)) == arm and run.reading.outcome == "pass"
+                if arm_of(run.variant.under(None)) in arms and run.reading.outcome == "pass"
             }
-            for arm in (BASE, FIX)
+            for arms in ((BASE, REVERT), (FIX,))
         )
-        return fix == {True} and (base == {False} if base else self._passes_speak)
+        return fix == {True} and (unpatched == {False} if unpatched else self._passes_speak)
 
     def findings(self, conclusion: ValidationConclusion) -> ValidationFindings:
         if conclusion.verdict == Verdict.FIXED and self._silences_the_check():
