@@ -222,6 +222,58 @@ def test_a_release_with_a_copy_of_the_commit_is_affected(repo):
     assert "**Affected releases:** `v1.0.1` to `v1.1`." in bisector.render(result)
 
 
+def test_no_range_spans_the_clean_releases_between_a_backport_and_the_commit(repo, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+    commits = history(repo, 0, 0, 0)
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2021-01-01T00:00:00Z")
+    for tag in ("v2.0", "v2.1"):
+        repo.git("tag", tag, repo.commit(script(473, tag)))
+    repo.git("checkout", "-q", commits[0])
+    repo.git("tag", "v1.0.1", repo.commit(script(473, "backport")))
+    result = bisector.triage(repo=repo, good=commits[2], bad="v2.1", **RUN)
+    assert "**Affected releases:** `v1.0.1`, `v2.0` to `v2.1`." in bisector.render(result)
+
+
+@pytest.mark.parametrize("is_score", [False, True])
+@pytest.mark.parametrize(
+    ("times", "culprit", "affected"),
+    [
+        ((10, 30, 30, 30, 10, 18), 5, "`v1.1` to `v1.3`, `v1.5`; not `v1.4`"),
+        ((10, 30, 12, 12), 1, "`v1.1` to `v1.3`"),
+        ((10, 12, 30, 12, 12), 2, "`v1.2` to `v1.4`"),
+        ((10, 14, 30, 30), 2, "`v1.2` to `v1.3`"),
+    ],
+)
+def test_a_release_as_slow_as_the_bad_end_is_affected(repo, times, culprit, affected, is_score):
+    for n, ms in enumerate(times):
+        repo.git("tag", f"v1.{n}", repo.commit({"k": f"echo n={40 - ms if is_score else ms} #{n}"}))
+    keys = {"metric": r"n=(\d+)", "higher_is_better": is_score, "run": "sh k"}
+    result = bisector.triage(repo=repo, good="v1.0", **keys)
+    assert result.data["commit"] == repo.git("rev-parse", f"v1.{culprit}").strip()
+    assert f"**Affected releases:** {affected}." in bisector.render(result)
+
+
+def test_the_error_that_is_sought_is_not_called_an_obstacle(repo):
+    for text in ("int a;", "int a = unrelated;", "int a = sought;"):
+        repo.commit({"k.c": text})
+    result = bisector.triage(repo=repo, good="HEAD~2", build="cc -c k.c", build_error=True)
+    assert "unrelated" in re.search(r"What does not build.*", bisector.render(result))[0]
+
+
+def test_the_quoted_failure_is_that_of_the_commit(repo):
+    commits = history(repo, 0, 473)
+    repo.commit(script(473, 1, more="other=5"))
+    report = unfolded(bisector.render(bisector.triage(repo=repo, good=commits[0], **RUN)))
+    assert "```text\ngemm n=1 mismatches=473\n```" in report
+
+
+def test_changed_lines_that_look_like_file_headers_are_shown(repo):
+    good = repo.commit({"k.c": "-- i;\n"})
+    repo.commit({"k.c": "++ i;\n"})
+    report = bisector.render(bisector.triage(repo=repo, good=good, run="grep -qe -- k.c"))
+    assert "  --- i;\n  +++ i;\n" in unfolded(report)
+
+
 def test_a_bug_that_came_back_is_blamed_on_its_return(repo):
     commits = history(repo, 0, 473, 473, 473, 473, 473, 0, 473)
     result = bisector.triage(repo=repo, good=commits[0], deterministic=True, **RUN)

@@ -48,7 +48,8 @@ class SearchView(View[SearchRequest, SearchFindings]):
 
     @property
     def excerpt(self) -> str:
-        return self.counts(self.request.bad).excerpt
+        """The bad end may have further failures, which the commit did not bring."""
+        return self.counts(self.named).excerpt or self.counts(self.request.bad).excerpt
 
     def origin(self) -> str:
         """The culprit's pull request and first release, as a sentence."""

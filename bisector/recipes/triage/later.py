@@ -5,14 +5,16 @@ import re
 from bisector.questions.narrow.view import NarrowView
 from bisector.questions.start.view import SearchView
 from bisector.recipes.recipe import Context, Found, Steps
+from bisector.source.patch import parse
 
 _TEXT = re.compile(r".\s*\S[^\0]{0,1000}")
 """Enough to search for, and fit to be a command's argument."""
 
 
 def changed_lines(patch: str) -> list[str]:
-    lines = patch.splitlines()
-    return [line for line in lines if line[:1] in ("+", "-") and line[:4] not in ("+++ ", "--- ")]
+    diffs = parse(patch, "the narrowed patch") if patch else []
+    hunks = (hunk for diff in diffs for hunk in diff.hunks)
+    return [line.rstrip("\r\n") for hunk in hunks for line in hunk.lines if line[0] != " "]
 
 
 def changed_again(

@@ -1,9 +1,11 @@
 """Which releases have the bug that a search has found?"""
 
 import itertools
+from collections.abc import Collection
 from typing import Any, Literal
 
 from bisector.model.controls import Proof
+from bisector.model.numbers import Shift
 from bisector.questions.check import question as check_question
 from bisector.questions.check.question import CheckedRevision
 from bisector.questions.start.view import SearchView
@@ -33,6 +35,10 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     yield Found("releases_with_it", [*tags])
     if repository.releases().keys() - tags:
         yield Found("has_older_releases", True)
+    # After a backport, older releases lie among these, and no range may span them.
+    neighbours = itertools.pairwise(repository.releases())
+    if breaks := [tag for older, tag in neighbours if tag in tags and older not in tags]:
+        yield Found("releases_after_older", breaks)
     # The commit and its parent are built already, and are the control for either result.
     controls = [*search.parents[:1], search.named] if search.verdict == "regression" else []
     revisions = [commit for commit in controls if commit not in tried]
@@ -84,10 +90,27 @@ def inferred(known: dict[str, State]) -> dict[str, State]:
     return filled
 
 
+def spans(known: dict[str, State], breaks: Collection[str]) -> list[tuple[State, list[str]]]:
+    """Neighbours of one state. Each of `breaks` begins a new span."""
+    found: list[tuple[State, list[str]]] = []
+    for tag, state in inferred(known).items():
+        if not found or tag in breaks or state != found[-1][0]:
+            found.append((state, []))
+        found[-1][1].append(tag)
+    return found
+
+
 def differ_in_unused_files(search: Any, check: Any) -> bool:
     """That casts no doubt on the releases, once the search has shown that runs use their copies."""
     has_shown = search.findings.controls.proof not in (None, Proof.UNUSED)
     return has_shown and check.findings.controls.proof == Proof.UNUSED
+
+
+def _lasting_part(search: Any) -> Shift:
+    """Of the step that was named. Later commits may win some back, and leave the bad end slow."""
+    step, ends, metric = search.step.shift, search.numbers.measured.shift, search.numbers.metric
+    lasting = Shift(step.before, min(step.after, ends.after, key=metric.loss))
+    return lasting if metric.loss(lasting.change) >= metric.min_change else ends
 
 
 def _state(search: Any, check: Any, row: CheckedRevision) -> State:
@@ -98,7 +121,7 @@ def _state(search: Any, check: Any, row: CheckedRevision) -> State:
         side = search.bug.side_of(check.results[row.variant].error)
         return "affected" if side == "fails" else "clean" if side == "passes" else "untestable"
     if search.case.metric:
-        value, step = check.numbers.of(row.variant), search.step.shift
+        value, step = check.numbers.of(row.variant), _lasting_part(search)
         followed, wanted = check.numbers.measured, search.numbers.measured
         if value is None or (followed.among > 1 and followed.number != wanted.number):
             return "untestable"

@@ -1,6 +1,5 @@
 """The one answer of a triage."""
 
-import itertools
 import re
 import shlex
 from functools import cached_property
@@ -12,7 +11,7 @@ from bisector.questions.validate.question import ValidationFindings
 from bisector.recipes import fixes
 from bisector.recipes.fixes import Fix
 from bisector.recipes.triage.later import changed_lines
-from bisector.recipes.triage.releases import State, differ_in_unused_files, inferred, states
+from bisector.recipes.triage.releases import State, differ_in_unused_files, spans, states
 from bisector.recipes.triage.steps import CANDIDATE
 from bisector.recipes.view import ChainView
 from bisector.report.view import AnyView
@@ -96,8 +95,7 @@ class TriageView(ChainView):
         if not (tried := sum(state != "not-run" for state in self.releases.values())):
             return ""
         ranges: dict[State, list[str]] = {state: [] for state in _WORDS}
-        for state, group in itertools.groupby(inferred(self.releases).items(), lambda its: its[1]):
-            tags = [tag for tag, _ in group]
+        for state, tags in spans(self.releases, self.found.get("releases_after_older", [])):
             ends = dict.fromkeys((tags[0], tags[-1]))
             ranges[state].append(" to ".join(map(self.first.code, ends)))
         if ranges["clean"] and not ranges["affected"]:
@@ -152,9 +150,11 @@ class TriageView(ChainView):
         return ", ".join(map(narrowing.code, files[:_MOST_PLACES])) + more
 
     def obstacle(self) -> str:
-        """The first build error among a range's commits."""
-        candidates = self.stage("search").candidates if self.verdict == "range" else []
-        builds = (build for its, build in self.lead.builds.items() if its.source in candidates)
+        """The first build error that hides a range's boundary, and so is not the bug."""
+        search = self.stage("search")
+        candidates = search.candidates if self.verdict == "range" else []
+        hidden = [c for c in candidates if search.findings.sides.get(c) not in ("fails", "passes")]
+        builds = (build for its, build in self.lead.builds.items() if its.source in hidden)
         return next((self.first.code(its.error.signature) for its in builds if its.error), "")
 
     @property
