@@ -46,6 +46,18 @@ def _outside(groups: int, doubt: float) -> int:
     return count - 1
 
 
+def _shift(pairs: Pairs, metric: Metric, change: float, low: float, high: float) -> Shift | None:
+    """None where a change is no ratio. Disturbed runs skew one, so it is held to what runs gave."""
+    firsts, seconds = zip(*pairs, strict=True)
+    if not (math.isfinite(high - low) and (before := typical(firsts, metric))):
+        return None
+    after = before + abs(before) * change
+    within_runs = min(max(after, min(seconds)), max(seconds))
+    keeps_direction = (within_runs - before) * change > 0
+    floor = -1 if min(*firsts, *seconds) >= 0 else low
+    return Shift(before, within_runs if keeps_direction else after, (max(low, floor), high))
+
+
 def compare(pairs: Pairs, metric: Metric, confidence: float) -> Comparison | None:
     """None while more pairs are needed."""
     if len(pairs) < _FEWEST_PAIRS:
@@ -61,11 +73,7 @@ def compare(pairs: Pairs, metric: Metric, confidence: float) -> Comparison | Non
     if outside < 0 and low != high:
         low, high = change - _QUIET * (high - low), change + _QUIET * (high - low)
 
-    before = typical([pair[0] for pair in pairs], metric)
-    if math.isfinite(high - low) and before:
-        shift = Shift(before, before + abs(before) * change, (low, high))
-    else:
-        shift = Shift(*groups[changes.index(change)])
+    shift = _shift(pairs, metric, change, low, high) or Shift(*groups[changes.index(change)])
     is_real = low > 0 or high < 0
     if low >= least or high <= -least or -least < low <= high < least:
         return Comparison(shift, abs(change) >= least)
