@@ -205,6 +205,8 @@ def test_a_guess_is_not_set_but_marked_with_its_line(line, key):
         ("```\ndef k():\n    pass\nk()\n```", "files"),
         (DIFF, "apply"),
         ("This passes:\n```\npython a/k.py\n```", "run"),
+        ("nvcc a/k.cu\n./a.out 1024\nThat passes. With 1023 the sum is wrong.", "run"),
+        ("It works in v1.1, but fails in v1.2.\nEDIT: v1.1 has the problem too.", "good"),
         ("### Workaround\nA=1 python a/k.py", "run"),
         ("Working environment:\n- Triton 3.2.0", "bad"),
         ("It works with CUDA 12.4 but fails with 12.8.\nTriton: 3.3.0", "over"),
@@ -403,3 +405,8 @@ def test_doctor(gpus):
     gpus("H100, 9.0")
     result = cli("doctor", "gqa-scratch")
     assert result.exit_code == 2 and "FAIL  GPU: H100 (sm_90)" in result.stdout
+
+
+def test_a_lone_listing_is_guessed_to_be_the_first_source_that_is_compiled():
+    text = "```c\n#include <k.h>\nint main() {}\n```\ngcc repro.c k.c -o repro"
+    assert 'files = ["report1.cu:repro.c"]' in drafted(text)[1]["files"]

@@ -30,7 +30,7 @@ def read_report(text: str) -> ReportedCase:
     inline = _listings(text)
     quotes = {key: _grep(topic, lines) for key, topic in words.TOPICS.items()}
     case = ReportedCase(lines[0].strip("# ")[:200], {}, {}, quotes | {"rev": quotes["bad"]}, inline)
-    is_plain = not _grep(f"{words.OTHER_REPO}|{words.SHOWS_A_PASS}", lines)
+    is_plain = not _grep(f"{words.OTHER_REPO}|{words.CASTS_DOUBT}", lines)
     for key, value, is_certain in [*_commands(lines, inline), *_ends(lines), *_gpu(quotes["gpu"])]:
         if value:
             (case.values if is_certain and is_plain else case.guesses)[key] = value
@@ -92,7 +92,8 @@ def _files(commands: list[str], named: list[str], inline: dict[str, str]) -> Ite
     whole = [name for name in listings if _grep(words.WHOLE_PROGRAM, [inline[name]])]
     yield "apply", patches, False  # A diff may cause the bug or cure it.
     if len({*named}) != 1 or len(urls + whole) != 1:
-        yield "files", urls + listings, False
+        saved = [f"{whole[0]}:{named[0]}"] if named and len(listings) == len(whole) == 1 else []
+        yield "files", urls + (saved or listings), False
         yield from (("run", f"python {name}", False) for name in _grep(r"\.py$", whole)[:1])
     elif urls:
         yield "files", [f"{urls[0]}:{named[0]}"], "/blob/" not in urls[0]
@@ -124,7 +125,7 @@ def _sides(lines: list[str]) -> dict[str, set[str]]:
             side = "unclear" if is_slow else _side(clause, is_ours=is_ours)
             is_ours = side in ("good", "bad")  # Else the rest may speak of another thing.
             for revision in re.findall(words.REVISION, clause):
-                sides[revision.lstrip("v")] |= {side} - {""}
+                sides[revision.lstrip("v")] |= {side}
     return sides
 
 
@@ -135,7 +136,7 @@ def _ends(lines: list[str]) -> Iterator[Reading]:
     project, *others = sorted(projects - {"cutlass"} if "dsl" in projects else projects or {""})
     package = None if commits else words.PACKAGES.get(project)
     blames_toolkit = package and _grep(words.PASSES, _grep(words.TOOLKIT, lines))
-    is_clear = not (others or blames_toolkit) and all(sides[c] - {"unclear"} for c in commits)
+    is_clear = not (others or blames_toolkit) and all(sides[c] & {"good", "bad"} for c in commits)
     # A build from source carries the number of a release that it is not.
     is_built = project == "deepgemm" or bool(_grep(words.UNRELEASED, lines))
     for side, keys in [("good", ["good"]), ("bad", ["bad"] if package else ["bad", "rev"])]:
@@ -143,7 +144,8 @@ def _ends(lines: list[str]) -> Iterator[Reading]:
         for end in found[:1]:
             is_release = re.fullmatch(r"\d\.\d+\.\d+", end) and not (is_built and side == "bad")
             is_exact = bool(is_release or end in commits or not project)
-            is_certain = is_clear and is_exact and len(found) == len(sides[end]) == 1
+            said = sides[end] - {""} if side == "bad" else sides[end]  # A remark may undo a pass.
+            is_certain = is_clear and is_exact and len(found) == len(said) == 1
             name = end if package or end in commits else f"v{end}"
             yield from ((key, name, is_certain) for key in keys)
             yield "over", package and f"pypi:{package}", is_certain
