@@ -1,5 +1,7 @@
 """Pull requests as fixes, and several fixes at once."""
 
+import re
+
 import pytest
 
 import bisector
@@ -139,3 +141,16 @@ def test_a_case_may_list_its_fixes_and_a_flag_replaces_them(repo, clone, tmp_pat
     (tmp_path / "case.toml").write_text('fix = ["0.patch", "1.patch"]\n')
     assert len(bisector.validate(tmp_path, repo=mine, **QUICK).data["fixes"]) == 2
     assert "fixes" not in bisector.validate(tmp_path, repo=mine, pr=7, **QUICK).data
+
+
+def test_each_fix_is_named_with_its_own_trouble(repo):
+    def check(gemm, conv):
+        return {"run.sh": f"echo gemm mismatches={gemm}; echo conv mismatches={conv}\n"}
+
+    repo.commit(check(5, 0) | {"build.sh": ""})
+    broken = {"build.sh": "echo 'a.c:1: error: a | b'; exit 1\n"}
+    fixes = [repo.patch(files) for files in (check(0, 0), check(0, 5), broken)]
+    summary = bisector.render(bisector.validate(repo=repo, fix=fixes, **QUICK)).split("<details")[0]
+    assert re.search(r"(?m)^\| `1.patch` .*it now fails only in `conv` \|", summary)
+    assert re.search(r"(?m)^\| `2.patch` .*error: a \\\| b", summary)
+    assert re.search(r"(?m)^- \*\*Another failure.* This is about `1.patch`.$", summary)

@@ -265,6 +265,17 @@ def test_the_quoted_failure_is_that_of_the_commit(repo):
     repo.commit(script(473, 1, more="other=5"))
     report = unfolded(bisector.render(bisector.triage(repo=repo, good=commits[0], **RUN)))
     assert "```text\ngemm n=1 mismatches=473\n```" in report
+    assert re.search(r"No patch is offered.*it now fails only in `conv`", report)
+
+
+def test_the_summary_of_a_flaky_failure_counts_the_runs(repo, tmp_path):
+    flaky = f"rmdir {tmp_path}/turn || {{ mkdir {tmp_path}/turn; wrong=473; }}"
+    good = repo.commit(script())
+    repo.commit(script(more=flaky))
+    result = bisector.triage(repo=repo, good=good, **RUN)
+    base, fix, _ = result.data["stages"][-1]["arms"].values()
+    counts = f"{fix['runs']} runs failed with the patch, and {base['failures']} of {base['runs']}"
+    assert f"revert: 473. 0 of {counts} without." in unfolded(bisector.render(result))
 
 
 def test_changed_lines_that_look_like_file_headers_are_shown(repo):

@@ -50,6 +50,13 @@ class Fix:
     verdict: str
     headline: str
     view: AnyView | None = None
+    error: str = ""
+    """In Markdown."""
+
+    @property
+    def answer(self) -> str:
+        """In Markdown."""
+        return self.error or (self.view.heading if self.view else self.headline)
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -67,7 +74,8 @@ def judged(chain: ChainView) -> list[Fix]:
     for fix in chain.chain.fixes:
         row = rows.get(first[fix.sha256])
         if row and row.step.error:
-            found.append(Fix(fix.name, "error", "it could not be tested", row.view))
+            error = chain.brief(row.step.error)
+            found.append(Fix(fix.name, "error", "it could not be tested", row.view, error))
         elif row and row.view:
             found.append(Fix(fix.name, row.view.verdict, row.view.headline, row.view))
         else:

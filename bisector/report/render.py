@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -48,14 +49,26 @@ def markdown(
     raise Mistake(f"the verdicts alone are over {limit:,} bytes. Join fewer, or mend the template.")
 
 
-def _warnings(evidence: str) -> list[str]:
+def _warnings(sections: Sequence[tuple[AnyView, Any]]) -> list[str]:
     """Every point that opens in bold is one, but for those that any report has."""
-    outside_fences = re.sub(_FENCE, "", evidence)
-    points = re.findall(r"(?m)^- \*\*.*", outside_fences)
-    by_text: dict[str, str] = {}
-    for point in points:
-        by_text.setdefault(found[0] if (found := _IN_EVERY_STAGE.match(point)) else point, point)
-    return [point for point in by_text.values() if not _ROUTINE.match(point)]
+    fixes = [view for view, _ in sections if view.kind == "validate" and view.about]
+    found: dict[str, tuple[str, list[AnyView]]] = {}
+    for view, part in sections:
+        for point in re.findall(r"(?m)^- \*\*.*", re.sub(_FENCE, "", part.evidence)):
+            common = _IN_EVERY_STAGE.match(point)
+            found.setdefault(common[0] if common else point, (point, []))[1].append(view)
+    return [
+        point + _which_fixes(views, fixes)
+        for point, views in found.values()
+        if not _ROUTINE.match(point)
+    ]
+
+
+def _which_fixes(warned: Sequence[AnyView], fixes: Sequence[AnyView]) -> str:
+    """Nothing for a warning about all of them, or about another stage."""
+    names = [view.code(view.about) for view in fixes if view in warned]
+    is_about_some = len(names) < len(fixes) and all(view in fixes for view in warned)
+    return f" This is about {', '.join(names)}." if is_about_some else ""
 
 
 def _own(templates: Path | None) -> Path | None:

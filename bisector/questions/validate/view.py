@@ -86,10 +86,27 @@ class ValidationView(View[ValidationRequest, ValidationFindings]):
 
     @property
     def heading(self) -> str:
-        if self.verdict != Verdict.FIXED or not self.headline.endswith("(failing runs)"):
-            return super().heading
-        base, fix, revert = (f"{counts.runs:,}" for counts in self.arms.values())
-        return f"{self.headline}, of {base}, {fix} and {revert} runs"
+        if self._counts_runs:
+            base, fix, revert = (f"{counts.runs:,}" for counts in self.arms.values())
+            return f"{self.headline}, of {base}, {fix} and {revert} runs"
+        before, after = (self.arms[arm].failing_cases for arm in ("base", "fix"))
+        if self.verdict in (Verdict.REDUCED, Verdict.NOT_FIXED) and after and {*after} != {*before}:
+            newest = self.code(min(after, key=before.__contains__))
+            where = f"in {newest} and {len(after) - 1} more" if after[1:] else f"only in {newest}"
+            return f"{super().heading}; it now fails {where}"
+        return super().heading
+
+    @property
+    def _counts_runs(self) -> bool:
+        return self.verdict == Verdict.FIXED and self.headline.endswith("(failing runs)")
+
+    def rates(self) -> str:
+        """A sentence for a flaky failure, whose heading counts what one run got wrong."""
+        base, fix, _ = self.arms.values()
+        if self._counts_runs or not 0 < base.failures < base.runs:
+            return ""
+        patched = f"{fix.failures} of {plural(fix.runs, 'run')}"
+        return f" {patched} failed with the patch, and {base.failures} of {base.runs:,} without."
 
     @property
     def excerpt(self) -> str:

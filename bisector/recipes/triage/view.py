@@ -171,14 +171,6 @@ class TriageView(ChainView):
         stopped = (row.view.is_resumable for row in self.rows if row.view and not row.step.error)
         return not self.chain.finished or any(stopped)
 
-    def error_in(self, subject: str | None, name: str) -> str:
-        """Less the path of its log, which is of no use to a reader."""
-        steps = (
-            row.step for row in self.rows if (row.step.subject, row.step.name) == (subject, name)
-        )
-        error = next((step.error for step in steps if step.error), "")
-        return self.first.code(error.partition("\nThe log is")[0][:200])
-
     def candidate_error(self) -> str:
         """Less its advice, which is for a patch that the user gave."""
         errors = (row.step.error for row in self.rows if row.step.subject == CANDIDATE)
