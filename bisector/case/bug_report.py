@@ -30,7 +30,7 @@ def read_report(text: str) -> ReportedCase:
     inline = _listings(text)
     quotes = {key: _grep(topic, lines) for key, topic in words.TOPICS.items()}
     case = ReportedCase(lines[0].strip("# ")[:200], {}, {}, quotes | {"rev": quotes["bad"]}, inline)
-    is_plain = not _grep(f"{words.OTHER_REPO}|{words.CASTS_DOUBT}", lines)
+    is_plain = not _grep(f"{words.OTHER_REPO}|{words.SHOWS_A_PASS}", lines)
     for key, value, is_certain in [*_commands(lines, inline), *_ends(lines), *_gpu(quotes["gpu"])]:
         if value:
             (case.values if is_certain and is_plain else case.guesses)[key] = value

@@ -18,7 +18,7 @@ HEDGES = (
 )
 _THAT = r"(?:th(?:at|is|ese)|it)\b(?!.*\d\.\d)"
 # The command or version beside such words may be the one that passes.
-CASTS_DOUBT = rf"^(?=.*(?:{PASSES}|workaround))(?:#+ |.*:\W*$|.*`(?:python|pytest|\./)|{_THAT})"
+SHOWS_A_PASS = rf"^(?=.*(?:{PASSES}|workaround))(?:#+ |.*:\W*$|.*`(?:python|pytest|\./)|{_THAT})"
 HASH = r"(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,40}\b"
 REVISION = rf"(?<![\w./+-])(?-i:v?\d\.\d[\w.+-]*(?<!\.)|{HASH})"
 # The only words that may stand between a revision and its verb.

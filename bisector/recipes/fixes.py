@@ -51,12 +51,6 @@ class Fix:
     headline: str
     view: AnyView | None = None
     error: str = ""
-    """In Markdown."""
-
-    @property
-    def answer(self) -> str:
-        """In Markdown."""
-        return self.error or (self.view.heading if self.view else self.headline)
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -74,8 +68,7 @@ def judged(chain: ChainView) -> list[Fix]:
     for fix in chain.chain.fixes:
         row = rows.get(first[fix.sha256])
         if row and row.step.error:
-            error = chain.brief(row.step.error)
-            found.append(Fix(fix.name, "error", "it could not be tested", row.view, error))
+            found.append(Fix(fix.name, "error", "it could not be tested", row.view, row.step.error))
         elif row and row.view:
             found.append(Fix(fix.name, row.view.verdict, row.view.headline, row.view))
         else:

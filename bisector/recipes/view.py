@@ -52,10 +52,6 @@ class ChainView:
     def named(self, name: str) -> list[AnyView]:
         return [row.view for row in self.rows if row.view and row.step.name == name]
 
-    def brief(self, error: str) -> str:
-        """In Markdown, less the path of its log, which is of no use to a reader."""
-        return self.first.code(error.partition("\nThe log is")[0][:200])
-
     @cached_property
     def lead(self) -> AnyView:
         """The stage whose answer is the chain's."""

@@ -33,10 +33,11 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     last = min(len(commits), _MOST_BUILDS) - 1
     tried = {commits[round(n * (len(commits) - 1) / max(1, last))] for n in range(last + 1)}
     yield Found("releases_with_it", [*tags])
-    if repository.releases().keys() - tags:
+    every = repository.releases()
+    if every.keys() - tags:
         yield Found("has_older_releases", True)
     # After a backport, older releases lie among these, and no range may span them.
-    neighbours = itertools.pairwise(repository.releases())
+    neighbours = itertools.pairwise(every)
     if breaks := [tag for older, tag in neighbours if tag in tags and older not in tags]:
         yield Found("releases_after_older", breaks)
     # The commit and its parent are built already, and are the control for either result.
