@@ -12,7 +12,7 @@ from tabulate import tabulate
 from benchmarks.search import CHANGES, GRAPH, make_world
 from benchmarks.simulation import controlled, simulate
 from bisector.model.events import Trial
-from bisector.model.variant import Control
+from bisector.model.seen import Seen
 from bisector.strategy.search.search import Search
 
 CONDITIONS = {
@@ -25,19 +25,19 @@ CONDITIONS = {
 
 
 class Prefix:
-    """With `is_shared`, every run executes whatever was built last."""
+    """With `is_shared`, every run executes whatever was built last, and nothing is observed."""
 
     def __init__(self, world, is_shared):
         self.world, self.is_shared, self.installed = world, is_shared, None
+        self.seen = None if is_shared else Seen(reads=("kernel.cu",))
 
     def build(self, variant):
         self.installed = variant
-        return self.world.build(variant)
+        return replace(self.world.build(variant), seen=self.seen)
 
     def run(self, trial):
         executed = self.installed if self.is_shared else trial.variant
-        signs = ("executed",) if executed.control == Control.MARKED else ()
-        return replace(self.world.run(Trial(executed)), variant=trial.variant, signs=signs)
+        return replace(self.world.run(Trial(executed)), variant=trial.variant, seen=self.seen)
 
 
 def search_once(rates, name, make_strategy, seed):

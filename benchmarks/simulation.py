@@ -95,6 +95,9 @@ class FlakyWorld:
 
 
 class _SomeFileDiffers:
+    all_files = files = ("kernel.cu",)
+    is_proved_by_reading = True
+
     def exist(self):
         return True
 

@@ -1,7 +1,6 @@
 """Runs count together only under the same conditions, and the report names the real ones."""
 
 import json
-import shutil
 import subprocess
 import sys
 
@@ -9,7 +8,6 @@ import pytest
 
 import bisector
 from bisector import Mistake
-from bisector.lab.compilers import compilers_of
 from bisector.system.machine import Choice, gpus_under, pin
 from tests.conftest import FAILING, Repo, cli
 
@@ -120,31 +118,6 @@ def test_a_rate_is_not_borrowed_from_another_repository(repo, tmp_path):
     keys = {"run": "sh run.sh", "runs": None, "confidence": 0.75, "max_runs": 15}
     assert bisector.check(repo=other, **keys).verdict == "fail"
     assert bisector.check(repo=repo, **keys).data["revisions"][0]["failures"] == 1
-
-
-@pytest.mark.parametrize(
-    ("build", "scripts", "variables", "nvcc", "host"),
-    [
-        ("nvcc k.cu", "", {"CUDACXX": "$TK/bin/nvcc", "CC": "$TK/bin/gcc"}, "13.0", "cc 1"),
-        ("$TK/bin/nvcc -ccbin=$TK/bin/gcc k.cu", "", {}, "12.4", "gcc 2"),
-        ("PATH=$TK/bin:$PATH make", "k:\n\tnvcc k.cu", {}, "12.4", "cc 1"),
-        ("make NVCC=$TK/bin/nvcc", "NVCC = nvcc", {}, "12.4", "cc 1"),
-        ("make", "TOP ?= $(TK)\nNVCC := $(TOP)/bin/nvcc\nk:\n\t$(NVCC) k.cu", {}, "12.4", "cc 1"),
-        ("cmake .", "", {"CUDACXX": "$TK/bin/nvcc", "CC": "$TK/bin/gcc"}, "12.4", "gcc 2"),
-        ("pip install .", "", {"CUDA_HOME": "$TK"}, "12.4", "cc 1"),
-    ],
-)
-def test_which_compilers_run(program, tmp_path, monkeypatch, build, scripts, variables, nvcc, host):
-    program("nvcc", "echo ', V12.4'")
-    program("gcc", "echo gcc 2")
-    shutil.copytree(tmp_path / "bin", tmp_path / "tk/bin")
-    program("nvcc", "echo ', V13.0'")
-    program("cc", "echo cc 1")
-    for name in ("CC", "CXX", "CUDACXX", "NVCC", "NVCC_CCBIN", "CUDAHOSTCXX"):
-        monkeypatch.delenv(name, raising=False)
-    for name, value in {"TK": "$TK", **variables}.items():
-        monkeypatch.setenv(name, value.replace("$TK", f"{tmp_path}/tk"))
-    assert compilers_of(build, scripts) == {"nvcc": nvcc, "C compiler": host}
 
 
 def test_the_report_names_the_compiler_that_ran(repo, program, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 
 from bisector.errors import MachineFault
 from bisector.lab import builder, runner
-from bisector.lab.builder import BuildOrder
+from bisector.lab.build_order import BuildOrder
 from bisector.lab.cache import BuildLost, Cache
 from bisector.lab.isolation import setting
 from bisector.lab.isolation.paths import Redirection, redirected_paths

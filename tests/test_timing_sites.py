@@ -12,7 +12,6 @@ from bisector.lab.builder import BuildOrder
 from bisector.lab.lab import run_order
 from bisector.model.variant import Variant
 from bisector.sites.choice import open_site
-from bisector.sites.inspection import Project
 
 
 def try_out(tmp_path, **keys):
@@ -20,7 +19,7 @@ def try_out(tmp_path, **keys):
     case, cancel = Case(**keys), threading.Event()
     order = BuildOrder(Variant("v"), "key", "", case.build, None, 120, "i", reads_ptxas=True)
     files = [("k.cu", "100644", b"__global__ void k() {}")]
-    with closing(open_site(case, Project())) as site:
+    with closing(open_site(case)) as site:
         build = site.build(order, lambda: files, tmp_path / "log", cancel)
         runs = [site.run(run_order(case, "key"), tmp_path / "log", cancel) for _ in range(3)]
         return site.lanes, build, [reading.numbers[0] for reading, _ in runs]

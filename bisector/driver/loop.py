@@ -121,7 +121,7 @@ class Driver(Generic[C]):
             if task.work in load.building and task.work not in plan.builds:
                 task.cancel.set()
         new = [variant for variant in plan.builds if variant not in load.building]
-        for variant in new[: load.jobs - len(self._load().building)]:
+        for variant in new[: max(0, load.jobs - len(self._load().building))]:
             start(_Task(variant))
         room = min(load.free_lanes, self._limits.runs - self._spending.runs - len(load.running))
         for trial in plan.runs[:room]:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer,
 
 from bisector.case.schema import Case
 from bisector.model.events import Abandoned, Build, Event, Run
+from bisector.model.seen import inputs_of
 from bisector.model.variant import Variant
 
 FORMAT = 1
@@ -78,6 +79,12 @@ class Spec(BaseModel):
     """All that must stay the same for runs to be pooled."""
     surroundings: dict[str, str] | None = None
     """More of the same. None in the first release's evidence, which is not held to them."""
+    is_observed: bool = False
+    """False for earlier releases, which took the conditions from the text of the commands."""
+    uncommitted: list[str] = []
+    """The checkout's edited files and untracked tests, if the question is about its HEAD."""
+    called_from: str = ""
+    """The subfolder of the checkout in which the user called, if the commands do not name it."""
     private: dict[str, str] = {}
     """The home folder, the host name and the secrets in the commands, for reports to hide."""
     rebuild: bool = False
@@ -130,3 +137,12 @@ class Investigation(BaseModel):
     @property
     def builds(self) -> list[Build]:
         return [event.build for event in self.events if event.build]
+
+    @property
+    def commands(self) -> list[Build | Run]:
+        """Every build and run in order, discarded ones too."""
+        return [its for event in self.events if (its := event.build or event.run)]
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return inputs_of(self.commands)

@@ -17,6 +17,7 @@ from bisector.evidence.record import FORMAT, Chain, Investigation, Spec, Stored
 from bisector.model.events import Event
 from bisector.system import folders, locks
 from bisector.system.digest import digest
+from bisector.system.fingerprint import ABSENT, changed_files
 
 _TABLES = (
     """investigations (
@@ -49,6 +50,9 @@ def _may_be_alike(one: Spec, other: Spec) -> bool:
     """Of equal conditions. A failure is not forgotten because its surroundings are unknown."""
     if one.surroundings is None or other.surroundings is None:
         return one.case.timeout == other.case.timeout
+    if one.is_observed != other.is_observed:  # The two releases recorded different things.
+        names = ("timeout", "repository", "metric", "repairs", "versions")
+        return all(one.surroundings.get(name) == other.surroundings.get(name) for name in names)
     return one.surroundings == other.surroundings
 
 
@@ -177,7 +181,12 @@ class Store:
             investigation.id,
             digest(spec.conditions),
         )
-        return {name: count for name, count in rows if _may_be_alike(spec, self.spec(name))}
+        alike = [row for row in rows if _may_be_alike(spec, self.spec(row[0]))]
+        return {name: count for name, count in alike if self._has_same_inputs(name)}
+
+    def _has_same_inputs(self, name: str) -> bool:
+        """Whether the outside files that it read are unchanged. An absent one may be a worker's."""
+        return set(changed_files(self.load(name).inputs).values()) <= {ABSENT}
 
     def failing_rate(self, spec: Spec) -> tuple[int, int]:
         """Failures and runs of the earlier failing one-commit checks under these conditions."""
@@ -189,32 +198,8 @@ class Store:
             digest(spec.conditions),
         )
         rows = [row for row in found if self.spec(row[2]).surroundings == spec.surroundings]
+        rows = [row for row in rows if self._has_same_inputs(row[2])]
         return sum(row[0] for row in rows), sum(row[1] for row in rows)
-
-    def is_overtaken(self, spec: Spec, source: str) -> bool:
-        """Whether the build command was last run on another source."""
-        rows = self._query(
-            """SELECT json_extract(data, '$.build.source') FROM events
-               JOIN investigations ON id = investigation
-               WHERE json_extract(spec, '$.case.build') = ? AND json_extract(data, '$.build.fresh')
-               ORDER BY number DESC LIMIT 1""",
-            spec.case.build,
-        )
-        return bool(rows) and rows[0][0] != source
-
-    def failed_last_time(self, investigation: Investigation, source: str) -> bool | None:
-        """In the latest other investigation that ran this source alike, and had controls."""
-        rows = self._query(
-            f"""SELECT count(failed_source) FROM events JOIN investigations ON id = investigation
-               WHERE conditions = ? AND id != ? AND json_extract(data, '$.run.source') = ?
-               AND json_type(verdict, '$.controls') IS NOT NULL AND {_COUNTED}
-               AND json_extract(verdict, '$.name') != 'inconclusive'
-               GROUP BY id ORDER BY max(number) DESC LIMIT 1""",
-            digest(investigation.spec.conditions),
-            investigation.id,
-            source,
-        )
-        return bool(rows[0][0]) if rows else None
 
     def spec(self, name: str) -> Spec:
         text = self._query("SELECT spec FROM investigations WHERE id = ?", name)[0][0]

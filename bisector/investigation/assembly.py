@@ -38,7 +38,7 @@ class Assembly:
         self.canary = (
             ErrorCanary(self._source_of)
             if case.build_error and self.bad_end == BASE
-            else Canary(self._source_of, compared)
+            else Canary(self._source_of, compared, builds=bool(case.build and case.needs_a_run))
         )
 
         def afresh() -> Any:

@@ -5,22 +5,25 @@ from pathlib import Path
 
 from bisector.case.schema import Case, is_url, split_file
 from bisector.errors import Mistake
-from bisector.evidence.record import Fixture, Spec
+from bisector.evidence.record import Fixture, Investigation, Spec
+from bisector.investigation import earlier_conditions
 from bisector.lab import inputs
 from bisector.lab.shake import installation
+from bisector.lab.sightings import changed_conditions
 from bisector.sites.inspection import InspectedSite
 from bisector.source import fixtures
 from bisector.source.git import Repository
 from bisector.system.digest import digest
+from bisector.system.fingerprint import changed_files
 
-_OF_THE_RUNNER = ("GPU", "Driver", "Compute Sanitizer")
-_MOST_NAMED = 8
+_OF_THE_MACHINE = ("GPU", "Driver", "Compute Sanitizer", "nvcc", "C compiler")
+_OF_THE_BUILD = "the build's "
 
 
 def conditions_of(case: Case, site: InspectedSite, files: list[Fixture]) -> dict[str, str]:
     return {
-        **{name: fact for name, fact in site.environment.items() if name in _OF_THE_RUNNER},
-        **inputs.conditions(case, site.build_inputs),
+        **{name: fact for name, fact in site.environment.items() if name in _OF_THE_MACHINE},
+        **inputs.declared_inputs(case),
         **{f"fixture {file.path}": file.sha256 for file in files},
         "commands": digest(case.build, case.run, case.sanitizer, _rules(case)),
         **({"delays": installation.version()} if case.shake else {}),
@@ -45,9 +48,8 @@ def _rules(case: Case) -> dict[str, object]:
 
 def surroundings_of(case: Case, site: InspectedSite) -> dict[str, str]:
     return {
-        **{k: v for k, v in site.build_inputs.items() if k.startswith(inputs.OF_THE_BUILD)},
+        **{_OF_THE_BUILD + name: its for name, its in site.build_inputs.items()},
         **site.run_inputs,
-        **inputs.plain_headers(case.run),
         "timeout": f"{case.timeout:g}",
         **({"metric": case.metric} if case.metric else {}),
         **({"repairs": digest(case.repair)} if case.repair else {}),
@@ -61,31 +63,33 @@ def identity_of(repository: Repository, commit: str) -> dict[str, str]:
     return {"repository": root.strip()}
 
 
-def require_same(spec: Spec, case: Case, site: InspectedSite) -> None:
-    then, now = spec.conditions, conditions_of(case, site, _fixtures_now(spec))
-    if spec.surroundings is not None:
-        # Any repository that has the commits will do, however deep it is.
-        then = then | {k: v for k, v in spec.surroundings.items() if k != "repository"}
-        now |= surroundings_of(case, site)
-    changed = [
-        f"{name} (was {then[name]})" if _can_be_shown(name, then, spec) else name
+def require_same(investigation: Investigation, case: Case, site: InspectedSite) -> None:
+    """The files of a worker are compared later, when a command there reads them."""
+    spec = investigation.spec
+    then = spec.conditions | (spec.surroundings or {})
+    then.pop("repository", None)  # Any repository that has the commits will do.
+    now = conditions_of(case, site, _fixtures_now(spec)) | surroundings_of(case, site)
+    if not spec.is_observed:
+        then, now = earlier_conditions.comparable(spec, then, now)
+    changed = {
+        name.removeprefix(_OF_THE_BUILD): then.get(name)
         for name in sorted(then.keys() | now.keys())
         if then.get(name) != now.get(name)
+    }
+    names = [
+        f"{name} (was {was})" if was and _is_a_version(name, spec) else name
+        for name, was in changed.items()
     ]
-    if len(changed) > _MOST_NAMED:
-        changed[_MOST_NAMED:] = [f"and {len(changed) - _MOST_NAMED} more"]
-    if changed:
-        raise Mistake(
-            f"changed since this investigation began: {', '.join(changed)}. Runs under other "
-            "conditions are not pooled: restore them, or begin a new investigation."
-        )
+    if not (case.scheduler or spec.case.scheduler):
+        names += [path for path in changed_files(investigation.inputs) if path not in changed]
+    if names:
+        raise changed_conditions(names)
     _require_same_patches(spec)
 
 
-def _can_be_shown(name: str, recorded: dict[str, str], spec: Spec) -> bool:
-    """Versions can. The rest are digests."""
-    bare = name.removeprefix(inputs.OF_THE_BUILD)
-    return name in recorded and (bare in spec.environment or bare.startswith("package "))
+def _is_a_version(name: str, spec: Spec) -> bool:
+    """The other conditions are digests."""
+    return name in spec.environment or name.startswith("package ")
 
 
 def _fixtures_now(spec: Spec) -> list[Fixture]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,15 +18,16 @@ from bisector.errors import Mistake
 from bisector.evidence.record import Fixture, PatchFile, Spec
 from bisector.evidence.store import Store
 from bisector.investigation.assembly import Assembly, lottery_of
+from bisector.investigation.checkout import called_from, uncommitted_files
 from bisector.investigation.conditions import (
     conditions_of,
     identity_of,
     require_same,
     surroundings_of,
 )
-from bisector.investigation.scripts import project_of
 from bisector.investigation.versions import require_fit
 from bisector.lab.lab import Lab
+from bisector.lab.sightings import Sightings
 from bisector.lab.site import Site
 from bisector.lab.supplies import Supplies
 from bisector.model.events import Build, Event, Run
@@ -36,9 +38,10 @@ from bisector.questions.call import Asked, Call, open_repository
 from bisector.questions.question import Question, Setting
 from bisector.questions.sources import Sources
 from bisector.reading.excerpt import excerpt_of
+from bisector.report.differences import differences
 from bisector.report.escape import Escaper, private_facts
 from bisector.sites.choice import open_site
-from bisector.source import fixtures
+from bisector.source import fixtures, worktree
 from bisector.source.named_patch import read_patch
 from bisector.strategy.repairs import Repairing
 from bisector.system import signals
@@ -83,8 +86,7 @@ def begin(
         Fixture(path=path, mode=mode, sha256=store.keep(content))
         for path, mode, content in fixtures.load(case.files)
     ]
-    project = project_of(case, repository, asked.commits, _contents(files, store))
-    with closing(open_site(case, project)) as site:
+    with closing(open_site(case, [str(repository.outermost.folder)])) as site:
         remote = _GITHUB.fullmatch(repository.remote or "")
         spec = Spec(
             kind=registry.name_of(asked.request),
@@ -103,6 +105,9 @@ def begin(
             flags=site.flags if case.build else {},
             conditions=conditions_of(case, site, files),
             surroundings=surroundings_of(case, site) | identity_of(repository, asked.commits[0]),
+            is_observed=True,
+            uncommitted=uncommitted_files(call, asked, files),
+            called_from=called_from(call),
             private=private_facts(f"{case.build} {case.run} {arguments}"),
             rebuild=rebuild,
             seed=secrets.randbits(32),
@@ -140,11 +145,9 @@ def resume(
         repository = open_repository(case, repo or Path(spec.repository))
         for commit in spec.commits:
             repository.resolve(commit)
-        contents = _contents(spec.fixtures, store)
-        project = project_of(case, repository, spec.commits, contents, spec.repository)
-        with closing(open_site(case, project)) as site:
+        with closing(open_site(case, [str(repository.outermost.folder), spec.repository])) as site:
             require_fit(case, spec.kind)
-            require_same(spec, case, site)
+            require_same(investigation, case, site)
             setting = Setting(
                 investigation, Sources(spec, repository, store), store, registry.symptom_of(case)
             )
@@ -160,10 +163,6 @@ def _with_excerpt(event: Event, case: Case, escaper: Escaper) -> Event:
     lines = excerpt_of(Path(event.log).read_text(errors="replace"), case.match or case.fail_pattern)
     text = "\n".join(shorten(escaper.redact(line[:10_000]), _EXCERPT_WIDTH) for line in lines)
     return replace(event, reading=replace(event.reading, excerpt=text))
-
-
-def _contents(files: list[Fixture], store: Store) -> dict[str, bytes]:
-    return {file.path: store.file(file.sha256) for file in files}
 
 
 def _carry_out(
@@ -192,13 +191,15 @@ def _carry_out(
             store.set_status(name, line)
             next_status = time.monotonic() + _STATUS_SECONDS
 
-    escaper = Escaper()
+    escaper, commands = Escaper(), setting.investigation.commands
 
     def keep(event: Event) -> None:
         # The signal that stops us reaches git as well, and then a patch seems not to apply.
         if not (signals.stopping.is_set() and isinstance(event, Build) and event.error):
             store.add(name, _with_excerpt(event, case, escaper))
         assembly.notice(event)
+        if isinstance(event, Build | Run):
+            commands.append(event)
 
     def conclude(conclusion: Conclusion) -> None:
         findings = replace(
@@ -216,6 +217,7 @@ def _carry_out(
         assembly.canary,
         store.logs(name),
         Supplies(case, listener, site.environment.get("Driver"), setting.investigation.builds),
+        Sightings(commands, case.run, partial(worktree.tracked, setting.sources.repository)),
         rebuild=spec.rebuild,
         owner=spec.follows,
         bad_end=assembly.bad_end,
@@ -235,3 +237,5 @@ def _carry_out(
         raise
     finally:
         lab.close()
+        for sentence in differences(spec, commands, repr):
+            listener(sentence, False)

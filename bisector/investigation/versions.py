@@ -12,7 +12,6 @@ from bisector.axes.registry import axis_named
 from bisector.case.schema import Case, split_axis
 from bisector.driver.progress import Listener
 from bisector.errors import Mistake
-from bisector.lab.inputs import STEERING_RUNS
 from bisector.lab.supplies import Supplies
 from bisector.model.pins import Pin
 from bisector.model.text import to_text
@@ -21,6 +20,11 @@ from bisector.strategy.controls.heeded import Heeded
 from bisector.strategy.protocol import Strategy
 from bisector.strategy.search.graph import Graph
 from bisector.strategy.search.halves import Halves
+
+_READ_BY_LIBRARIES = (
+    "(OMP|MKL|OPENBLAS)_NUM_THREADS|CUDA_(LAUNCH_BLOCKING|DEVICE_MAX_CONNECTIONS)"
+    "|NVIDIA_TF32_OVERRIDE|TRITON_INTERPRET|GTEST_FILTER|PYTEST_ADDOPTS"
+)
 
 
 def require_fit(case: Case, kind: str) -> None:
@@ -65,7 +69,7 @@ def _is_read(name: str, setting: Setting) -> bool:
     text = "\n".join([commands, *map(to_text, contents)])
     reads = rf"""\$\{{?{name}\b|["']{name}["']"""
     sets = rf"(?m)(?:^|[;&] *)\s*(?:export +)?{name} *:?=(?!.*\$[{{(]?{name}\b)"
-    is_named = re.search(reads, text) or re.fullmatch(STEERING_RUNS, name)
+    is_named = re.search(reads, text) or re.fullmatch(_READ_BY_LIBRARIES, name)
     return name in case.env or bool(is_named and not re.search(sets, text))
 
 

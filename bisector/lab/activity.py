@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bisector.errors import Cancelled
@@ -28,10 +28,7 @@ class Activity:
             raise Cancelled
 
     @contextmanager
-    def building(
-        self, cancel: threading.Event, *, after_others: bool
-    ) -> Iterator[Callable[[], bool]]:
-        """Gives a test of whether this has been the only build so far."""
+    def building(self, cancel: threading.Event, *, after_others: bool) -> Iterator[None]:
         with self._changed:
             while after_others and self._building:
                 self._changed.wait(0.05)
@@ -40,9 +37,8 @@ class Activity:
             self._building += 1
             self._last_start = time.monotonic()
             self._epoch += 1
-            alone_in = self._epoch if self._building == 1 else None
         try:
-            yield lambda: self._epoch == alone_in
+            yield
         finally:
             with self._changed:
                 self._building -= 1

@@ -1,37 +1,38 @@
 """Builds a source, or finds it built."""
 
+import json
 import os
 import re
 import shutil
+import stat
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bisector.errors import MachineFault
-from bisector.lab.cache import (
-    Cache,
-    Record,
-    await_deletion,
-    size_limit,
-    size_of,
-    state_of,
-    watching,
-)
+from bisector.lab import inputs, reads, sharing
+from bisector.lab.build_order import BuildOrder, ReadFiles
+from bisector.lab.cache import Cache, Record, await_deletion, size_limit, size_of, watching
 from bisector.lab.isolation import caches, setting
+from bisector.lab.isolation.links import Links
+from bisector.lab.notes import Notes
+from bisector.lab.observer.trace import Trace, within
+from bisector.lab.observer.watch import Repeat, Task, observe
 from bisector.lab.ptxas.recording import Recording
-from bisector.lab.reads import Reads
 from bisector.lab.shake import installation
 from bisector.model.events import Build, BuildError
 from bisector.model.files import File
 from bisector.model.text import to_bytes, to_text
-from bisector.model.variant import Variant
 from bisector.reading.build import BuildReader, read_depfile
 from bisector.reading.run import signal_name
+from bisector.source.file_times import set_times
 from bisector.system import locks, process, tree
+from bisector.system.fingerprint import fingerprint
 from bisector.system.log import logging_to
 
 _SOURCES = ".bisect-kernel-sources"
@@ -40,65 +41,62 @@ _MAY_PASS_NEXT_TIME = re.compile(
     r"(?i)no such file|cannot find|not find|not found|download|network|connect|resolve host"
 )
 
-ReadFiles = Callable[[], Iterable[File]]
-"""Gives the source's files. A cached build never calls it."""
-
-
-@dataclass(frozen=True)
-class BuildOrder:
-    variant: Variant
-    key: str
-    source: str
-    command: str | None
-    depfile: str | None
-    timeout: float
-    investigation: str
-    rebuild: bool = False
-    slots: tuple[str, ...] = ()
-    """The incremental build folders to choose from; none for a clean build."""
-    checkout: str | None = None
-    """The user's working tree, which the build must not take for its copy."""
-    history: str = ""
-    """What git answers in the copy, as a digest."""
-    reads_ptxas: bool = False
-    shakes: bool = False
-    place: str | None = None
-    """Where it must be built, from scratch, if not in a folder of its own."""
-    variables: tuple[tuple[str, str], ...] = ()
-
 
 def build(cache: Cache, order: BuildOrder, files: ReadFiles, cancel: threading.Event) -> Build:
+    def can_lend(key: str, record: Record) -> bool:
+        is_trusted = record.made_by == order.investigation or not order.rebuild
+        return record.reusable and is_trusted and _is_current(cache, key, record)
+
     cache.hold(order.key, cancel)
     with locks.lock(cache.lock_file(f"build-{order.key}"), cancel):
         record = cache.record(order.key)
         if record and _can_reuse(record, order, cache):
-            cache.stamps[order.key] = record.stamp
             os.utime(cache.entry(order.key) / "record")
-            return replace(record.build, variant=order.variant, fresh=False)
-        with _place(cache, order, cancel) as place, cache.compiling(cancel):
-            cache.discard(order.key)
-            record = _build_in(place, cache, order, files, cancel)
+            record = replace(
+                record, build=replace(record.build, variant=order.variant, fresh=False)
+            )
+        else:
+            record = sharing.borrow(cache, order, files, can_lend, cancel)
+        while record is None:
+            with _place(cache, order, cancel) as place, suppress(Repeat):
+                cache.discard(order.key)
+                record = _build_in(place, cache, order, files, cancel)
         cache.stamps[order.key] = record.stamp
-    cache.trim(size_limit())
+    cache.hold(record.place.partition("/")[2], cancel)  # A borrowed build runs in its lender's.
+    if record.made_by == order.investigation:
+        cache.trim(size_limit())
     return record.build
 
 
 def _can_reuse(record: Record, order: BuildOrder, cache: Cache) -> bool:
-    if not record.stamp or not (record.build.error or cache.is_whole(order.key, record)):
-        return False
-    if record.made_by == order.investigation:
-        return True
-    unchanged = all(state_of(path) == state for path, state in record.outside.items())
     # One that replaced ours is new enough, or two invocations would take turns to rebuild it.
     is_newer = cache.stamps.get(order.key, record.stamp) != record.stamp
-    return record.reusable and unchanged and (is_newer or not order.rebuild)
+    is_trusted = record.reusable and (is_newer or not order.rebuild)
+    is_ours = record.made_by == order.investigation
+    return (is_ours or is_trusted) and _is_current(cache, order.key, record)
+
+
+def _is_current(cache: Cache, key: str, record: Record) -> bool:
+    """Whether the entry is whole, and all that the build used from outside is unchanged."""
+    try:
+        used = json.loads((cache.entry(key) / "inputs.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    is_whole = bool(record.build.error) or cache.is_whole(key, record)
+    return is_whole and all(fingerprint(path) == then for path, then in used.items())
 
 
 @contextmanager
 def _place(cache: Cache, order: BuildOrder, cancel: threading.Event) -> Iterator[str]:
     """The entry's own folder, or the free slot that was last built longest ago."""
-    places = [f"slots/{name}" for name in order.slots] or [order.place or f"builds/{order.key}"]
-    places.sort(key=lambda place: state_of(f"{cache.root}/{place}/record")[1:])
+
+    def last_built(place: str) -> int:
+        with suppress(OSError):
+            return (cache.root / place / "record").stat().st_mtime_ns
+        return 0
+
+    places = [f"slots/{name}" for name in order.slots] or [f"builds/{order.key}"]
+    places.sort(key=last_built)
     for place in places:
         if held := locks.try_lock(cache.lock_file(place)):
             break
@@ -109,53 +107,73 @@ def _place(cache: Cache, order: BuildOrder, cancel: threading.Event) -> Iterator
 
 
 def _build_in(
-    place: str,
-    cache: Cache,
-    order: BuildOrder,
-    files: ReadFiles,
-    cancel: threading.Event,
+    place: str, cache: Cache, order: BuildOrder, files: ReadFiles, cancel: threading.Event
 ) -> Record:
     entry, copy = cache.entry(order.key), cache.root / place / "tree"
-    started = time.monotonic()
+    started, clock = time.time_ns(), time.monotonic()
     if order.slots:
         sources = _update_slot(copy, list(files()), from_scratch=order.rebuild)
     else:
         tree.remove(copy)
         sources = tree.write(copy, files())
-    reader, touched = BuildReader(str(copy)), Reads(copy)
+        set_times(copy, sources)
+    before, reader = tree.listing(copy), BuildReader(str(copy))
     recording = Recording(copy, entry / "ptxas") if order.reads_ptxas else None
+    links = Links(Notes(order.command, order.checkout), copy, order.checkout, copy / setting.CACHE)
     with logging_to(entry / "log", reader.feed) as sink, watching(entry, copy) as is_there:
         preamble = installation.begin(copy) if order.shakes else ""
-        exit_code = _run_command(order, preamble, copy, entry / "jit", recording, sink, cancel)
+        exit_code, trace = _run_command(
+            cache, order, preamble, copy, links, recording, sink, cancel
+        )
         if exit_code != 0:
             await_deletion(copy, sources)
         if not is_there():
             raise MachineFault("a build's folder vanished from the cache. Resume.")
         if order.shakes:
             installation.finish(copy, cancel)
-    seconds, history = time.monotonic() - started, order.history if touched.asked_git else ""
-    result = Build(order.variant, None, seconds, bool(order.command), source=order.source)
+    result = Build(
+        order.variant, None, time.monotonic() - clock, bool(order.command), source=order.source
+    )
     if recording:  # Also after a failure: the next incremental build keeps what this one made.
         numbers, warnings = recording.finish()
         if exit_code == 0:
             result = replace(result, numbers=numbers, warnings=warnings)
-    record = Record(replace(result, history=history), order.investigation, place)
-
     error = None if exit_code == 0 else _error_of(reader, exit_code, order.timeout)
-    if absent := tuple(touched.absent):  # Whatever came of it is not the commit's doing.
-        record = replace(record, absent=absent, reusable=error is None)
+
+    after = tree.listing(copy)
+    unchanged = {name for name in sources if before.get(name) == after.get(name)}
+    files_now = {name for name, state in after.items() if state[0] != stat.S_IFDIR}
+    reads.list_products(copy, files_now - unchanged if order.command else ())
+    built = reads.Built(copy, after, order.checkout)
+    seen, use = built.seen(copy, trace, is_build=True), sharing.Use.of(copy, trace, order.blobs)
+    listed_inside, listed_outside = _in_depfile(copy, order.depfile)
+    is_complete = order.command and not (trace.blind or order.slots)
+    result = replace(
+        result,
+        reads=tuple(sorted({*seen.reads, *listed_inside}))
+        if is_complete or listed_inside
+        else None,
+        seen=replace(seen, reads=()),
+        history=order.history if trace.blind or any(map(reads.is_gits, use.touched)) else "",
+    )
+    used = inputs.of_a_build(trace, listed_outside | links.missed(trace), started)
+    (entry / "inputs.json").write_text(json.dumps(used))
+
+    # A file without content is not the commit's doing, so its runs say so instead of the build.
+    absent = built.absent_among(seen, has_failed=bool(error))
+    record = Record(result, order.investigation, place, absent=absent, stamp=uuid.uuid4().hex)
     if error and not absent:
-        record = _failed(record, error, reader.has_diagnosis, cache)
+        # What was missing may get installed, and a failure with no diagnosis could be anything.
+        is_lasting = reader.has_diagnosis and not _MAY_PASS_NEXT_TIME.search(error.excerpt)
+        record = replace(record, build=replace(result, error=error), reusable=is_lasting)
         if not order.slots:
             tree.remove(copy)
     else:
-        reads, outside = _dependencies(copy, order.depfile)
         tree.mirror(copy, tree.listing(copy), entry / "built")
-        size = size_of(tree.listing(entry / "built"))
-        record = replace(
-            record, build=replace(record.build, reads=reads), size=size, outside=outside
-        )
-    record = replace(record, stamp=uuid.uuid4().hex)
+        record = replace(record, size=size_of(tree.listing(entry / "built")), reusable=not error)
+    record = replace(record, reusable=record.reusable and not trace.blind)
+    if record.reusable:
+        sharing.offer(cache, order, use)
     cache.complete(order.key, record)
     if order.slots:
         shutil.copy(entry / "record", copy.parent)
@@ -172,48 +190,56 @@ def _error_of(reader: BuildReader, exit_code: int | None, timeout: float) -> Bui
     return error
 
 
-def _failed(record: Record, error: BuildError, has_diagnosis: bool, cache: Cache) -> Record:
-    outside = [file for file in error.files if file.startswith("/")]
-    copies = re.findall(
-        rf"/{re.escape(cache.root.name)}/((?:builds|slots)/[\w-]+)/tree", " ".join(outside[:4])
-    )
-    clash = next((place for place in copies if place != record.place), "")
-    # What was missing may get installed, and a failure with no diagnosis could be anything.
-    lasting = has_diagnosis and not clash and not _MAY_PASS_NEXT_TIME.search(error.excerpt)
-    return replace(
-        record,
-        build=replace(record.build, error=error, clash=clash),
-        outside={file: state_of(file) for file in outside},
-        reusable=lasting,
-    )
-
-
 def _run_command(
+    cache: Cache,
     order: BuildOrder,
     preamble: str,
     copy: Path,
-    jit: Path,
+    links: Links,
     recording: Recording | None,
     sink: Callable[[bytes], None],
     cancel: threading.Event,
-) -> int | None:
-    if not order.command:
-        return 0
+) -> tuple[int | None, Trace]:
+    if not (command := order.command):
+        return 0, Trace(blind="")
     setting.mark(copy)
-    with caches.using(jit) as use:
-        isolated = setting.isolate(
-            order.command, copy, jit, order.checkout, order.variables, building=True
-        )
-        use.exit_code = process.run(
-            preamble + isolated.command,
-            cwd=copy,
-            env=isolated.env | (recording.variables(isolated.env) if recording else {}),
-            timeout=order.timeout,
-            sink=sink,
-            cancel=cancel,
-        )
+    caches.make_cache_home(copy / setting.CACHE)
+    links.make()
+    jit, before = cache.entry(order.key) / "jit", tree.listing(copy)
+
+    def perform(observing: dict[str, str]) -> int | None:
+        with cache.compiling(cancel), caches.using(jit) as use:
+            isolated = setting.isolate(
+                command, copy, jit, order.checkout, order.variables, building=True
+            )
+            env = isolated.env | (recording.variables(isolated.env) if recording else {})
+            use.exit_code = process.run(
+                preamble + isolated.command,
+                cwd=copy,
+                env=env | observing,
+                timeout=order.timeout,
+                sink=sink,
+                cancel=cancel,
+            )
+        return use.exit_code
+
+    notes, outside = Notes(command, order.checkout), copy / setting.OUTSIDE
+    task = Task("build", order.key, notes, outside, (outside,), partial(_unseen_work, copy, before))
+    exit_code, trace = observe(task, perform, cancel)
+    if links.learn(trace):
+        raise Repeat
     setting.add_shims(copy)
-    return use.exit_code
+    return exit_code, trace
+
+
+def _unseen_work(copy: Path, before: tree.Listing, trace: Trace) -> str:
+    """A file that no observed process wrote is the work of a daemon or another machine."""
+    written = within(copy, trace.written | trace.appended)
+    with suppress(FileNotFoundError):
+        for name, (mode, size, _) in tree.listing(copy).items():
+            if stat.S_ISREG(mode) and name not in before and name not in written and size:
+                return f"something that cannot be observed wrote {name}"
+    return ""
 
 
 def _update_slot(copy: Path, files: list[File], *, from_scratch: bool) -> list[str]:
@@ -232,21 +258,14 @@ def _update_slot(copy: Path, files: list[File], *, from_scratch: bool) -> list[s
     return names
 
 
-def _dependencies(
-    copy: Path, depfile: str | None
-) -> tuple[tuple[str, ...] | None, dict[str, list[int]]]:
-    """The copy's files that the depfile lists, and the state of the others."""
+def _in_depfile(copy: Path, depfile: str | None) -> tuple[set[str], set[str]]:
+    """The copy's files that the depfile lists, and the others."""
     if depfile is None or not (copy / depfile).is_file():
-        return None, {}
-    inside, outside = set(), {}
+        return set(), set()
+    paths = set()
     for name in read_depfile((copy / depfile).read_text(errors="replace")):
         # A compiler that ran in a build folder wrote paths relative to that.
         bases = (copy / folder for folder in reversed(Path(depfile).parents))
-        path = next(
-            (base / name for base in bases if (base / name).exists()), copy / name
-        ).resolve()
-        if path.is_relative_to(copy):
-            inside.add(str(path.relative_to(copy)))
-        elif state := state_of(str(path)):
-            outside[str(path)] = state
-    return tuple(sorted(inside)), outside
+        path = next((base / name for base in bases if (base / name).exists()), copy / name)
+        paths.add(str(path.resolve()))
+    return within(copy, paths), inputs.outside(paths)

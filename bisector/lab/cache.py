@@ -3,6 +3,8 @@
 builds/KEY/tree      where it was built and is run: CMake and RPATH keep absolute paths
 builds/KEY/built     the same files as the build left them, to restore before every run
 builds/KEY/jit       its just-in-time caches, which a run does not lose
+builds/KEY/inputs.json   fingerprints of what it used from outside
+builds/KEY/use.json      what it used of its source, if other sources may share it
 builds/KEY/record    written last
 installs/KEY         a toolkit or a package, with a record of its own; see `installs.py`
 slots/NAME/tree      an incremental build folder, which stands in for an entry's own `tree`
@@ -16,7 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -49,13 +51,11 @@ class Record:
     place: str
     """The folder that holds the `tree` to run in, relative to the cache."""
     size: int = 0
-    outside: dict[str, list[int]] = field(default_factory=dict)
-    """The state of the outside files that the depfile, or the error, names."""
     reusable: bool = True
     moved: bool = False
     """Whether it was built on another machine."""
     stamp: str = ""
-    """Tells this build from any other of its key. One that was made without isolation has none."""
+    """Tells this build from any other of its key."""
     absent: tuple[str, ...] = ()
     """The files that the build read, and whose content could not be had."""
 
@@ -77,14 +77,6 @@ def parse_size(text: str) -> int:
 
 def size_limit() -> int:
     return parse_size(os.environ.get(LIMIT_VARIABLE) or "20G")
-
-
-def state_of(path: str) -> list[int]:
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return []
-    return [status.st_size, status.st_mtime_ns]
 
 
 @contextmanager

@@ -16,8 +16,11 @@ _C_FILE = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
 
 class ErrorCanary(Canary):
+    is_proved_by_reading = False
+    """A patched build may read the file that failed, and ignore its errors."""
+
     def __init__(self, source_of: Callable[[Variant], Source]) -> None:
-        super().__init__(source_of, [BASE, FIX])
+        super().__init__(source_of, [BASE, FIX], builds=True)
         self._named: tuple[str, ...] = ()
         self._is_of_the_linker = False
 

@@ -3,7 +3,6 @@
 import itertools
 import re
 import threading
-import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable
@@ -15,14 +14,14 @@ from bisector.axes.axis import Unusable
 from bisector.case.schema import Case
 from bisector.errors import Cancelled, DoesNotApply, Mistake
 from bisector.lab.activity import Activity
-from bisector.lab.builder import BuildOrder
+from bisector.lab.build_order import BuildOrder
 from bisector.lab.cache import BuildLost, Cache
 from bisector.lab.canary import Canary
-from bisector.lab.outside import written_outside
 from bisector.lab.run_order import RunOrder, calls_sanitizer
 from bisector.lab.shake import installation, shaker
 from bisector.lab.shake.lottery import Lottery
 from bisector.lab.shake.shaker import Result, Shaker
+from bisector.lab.sightings import Sightings
 from bisector.lab.site import Site
 from bisector.lab.supplies import Supplies
 from bisector.model.events import Build, BuildError, Run, Trial
@@ -76,6 +75,7 @@ class Lab:
         canary: Canary,
         logs: Path,
         supplies: Supplies,
+        sightings: Sightings,
         *,
         rebuild: bool = False,
         owner: str | None = None,
@@ -88,6 +88,7 @@ class Lab:
             case = case.model_copy(update={**as_run, "build": None, "depfile": None})
         self._case, self.site, self._canary = case, site, canary
         self._logs, self._rebuild, self._supplies = logs, rebuild, supplies
+        self._sightings = sightings
         self._pins: dict[str, tuple[Pin, ...]] = {}
         self._owner = owner or logs.name
         """Whose builds are trusted even under --rebuild: a chain's stages have one owner."""
@@ -98,7 +99,6 @@ class Lab:
         self._lottery, self._shaker = lottery, Shaker()
         self._losses: Counter[Variant] = Counter()
         self._activity = Activity()
-        self._shared_place = f"slots/{self._recipe}-shared"
         self._turn: IO[bytes] | None = None
         self._blamed_on_machine: set[str] = set()
         self._seen_in_passes: set[str] = set()
@@ -128,11 +128,14 @@ class Lab:
             key = digest(key, uuid.uuid4().hex)
         elif not case.build:  # The run may ask git, and another copy costs little.
             key = digest(key, source.history)
+        # Among incremental builds, each reads only what it compiles again.
+        is_shared = case.build and not (afresh or slots or is_revert)
         return BuildOrder(
             variant, key, source.digest, case.build, case.depfile, case.build_timeout,
             self._owner, self._rebuild, slots, checkout,
             history=source.history, reads_ptxas=bool(case.metric) and not shakes, shakes=shakes,
-            place=self._shared_place if variant.control == Control.ALONE else None,
+            family=digest(recipe, source.conversions, checkout) if is_shared else "",
+            blobs={path: f"{its.mode} {its.blob}" for path, its in source.entries.items()},
             variables=self._supplies.variables(source.pins),
         )  # fmt: skip
 
@@ -154,9 +157,6 @@ class Lab:
         except DoesNotApply as refusal:
             error = BuildError(signature(str(refusal)), str(refusal))
             return Build(variant, error, fresh=False, repairs=repairs)
-        note = Cache().root / "shared" / digest(self._recipe, str(source.repository.folder))
-        if not variant.control and note.exists():
-            return Build(variant, fresh=False, clash=note.read_text() or "a file", repairs=repairs)
         if variant.control == Control.ALONE:
             self._take_turn(cancel)
         # Where the build's ending is the evidence, a second request is for a second opinion.
@@ -164,19 +164,13 @@ class Lab:
         afresh = variant.control not in (None, Control.PLAIN) or is_repeat
         order = self._order(variant, source, afresh=afresh)
         log = self._new_log("build")
-        started = time.time()
-        with self._activity.building(cancel, after_others=bool(variant.control)) as was_alone:
+        with self._activity.building(cancel, after_others=bool(variant.control)):
             build = self.site.build(order, source.checkout, log, cancel)
-            if corrected := self._corrected(order, build):
-                order, build = corrected, self.site.build(corrected, source.checkout, log, cancel)
-            if build.fresh and self._case.build:
-                collision = None if was_alone() else build.error
-                outside = written_outside(self._case.build, log, collision, started)
-                self._remember_sharing(note, outside, is_sure=not build.error and was_alone())
-                build = replace(build, clash=build.clash or outside)
-        if variant.control == Control.MARKED:
-            self._canary.note_build(log.read_text(errors="replace"), order.checkout)
+            if build.history not in ("", order.history):  # It asked git about another commit.
+                order = replace(order, key=digest(order.key, order.history))
+                build = self.site.build(order, source.checkout, log, cancel)
         self._built.add(request)
+        build = self._sightings.of_build(build)
         build = self._supplies.judged_build(build, pins, order.key, log)
         if repairs and variant.control in (None, Control.ALONE):
             # Earlier failures are looked up by the source alone, whatever it takes to build it.
@@ -185,7 +179,7 @@ class Lab:
         if self._case.build_error and not build.error:
             build = replace(build, error=_lack_of_content(order.key))
         if not build.error:
-            self._ready[request] = order
+            self._ready[request] = replace(order, blobs={})
         elif self._case.build_error and not build.error.cause:
             build = replace(build, error=self._in_full(build.error, log, source))
         return replace(build, log=str(log), repairs=repairs, alone=variant.control == Control.ALONE)
@@ -200,22 +194,6 @@ class Lab:
             for its in error.diagnostics
         )
         return replace(error, diagnostics=tuple(diagnostics))
-
-    def _remember_sharing(self, note: Path, file: str, *, is_sure: bool) -> None:
-        """While the note is there, no cached build of this command is trusted."""
-        if file:
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(file)
-        elif is_sure and self._turn:
-            note.unlink(missing_ok=True)
-
-    def _corrected(self, order: BuildOrder, build: Build) -> BuildOrder | None:
-        if build.history not in ("", order.history):  # It asked git about a twin commit.
-            return replace(order, key=digest(order.key, order.history))
-        if build.clash and order.place:  # An outside build folder insists on its first source.
-            self._shared_place = build.clash
-            return replace(order, key=digest(order.key), place=build.clash)
-        return None
 
     def _take_turn(self, cancel: threading.Event) -> None:
         """Two investigations that both build one at a time must not take turns by the build."""
@@ -237,11 +215,6 @@ class Lab:
             raise Cancelled
         order = replace(run_order(self._case, built.key, trial.mode), checkout=built.checkout)
         order, pins = replace(order, variables=built.variables), self._pins[variant.source]
-        is_watched = trial.control and any(
-            its.control not in (None, Control.PLAIN) for its in list(self._ready)
-        )
-        if is_watched:
-            order = replace(order, command=self._canary.watching(order.command, variant))
         epoch = self._activity.epoch
         try:
             result = self._perform(order, trial, cancel)
@@ -253,13 +226,14 @@ class Lab:
             raise Cancelled from None
         self._check_fault_message(result.reading)
         reading = self._supplies.judged_run(result.reading, pins, built.key, result.log)
-        signs, executed = self._canary.signs(result.log, variant) if is_watched else ((), ())
+        reading, seen = self._sightings.of_run(variant, reading, result.seen)
+        signs = self._canary.signs(result.log, variant)
         variant, repairs = split(variant)
         # Runs are pooled by their source, and these are not made under the case's conditions.
         is_aside = variant.control == Control.PLAIN or trial.delays
         run = Run(
             variant, reading, result.seconds, trial.mode, "" if is_aside else built.source,
-            str(result.log), control=trial.control, signs=signs, executed=executed,
+            str(result.log), control=trial.control, signs=signs, seen=seen,
             epoch=epoch if epoch == self._activity.epoch else None, repairs=repairs,
             shaking=result.shaking,
         )  # fmt: skip

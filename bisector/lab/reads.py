@@ -1,19 +1,31 @@
-"""Tells which of a copy's files a command has read, by their times of access."""
+"""Turns a trace into what a command used of its copy, and what it missed there."""
 
 import os
-from collections.abc import Sequence
+import stat
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from bisector.model.text import to_text
+from bisector.lab import inputs
+from bisector.lab.foreign import ForeignCode
+from bisector.lab.isolation import setting
+from bisector.lab.observer.trace import Trace, within
+from bisector.model.seen import Seen
+from bisector.model.text import to_bytes, to_text
 from bisector.source.source import ABSENT
+from bisector.system import tree
 
-_HEAD = ".git/HEAD"
+_PRODUCTS = f"{setting.PRIVATE}/products"
+_MOST_NAMED = 20
+
+
+def _names_in(listing: Path) -> list[str]:
+    return [*filter(None, to_text(listing.read_bytes()).split("\0"))] if listing.exists() else []
 
 
 def absent_files(copy: Path) -> list[str]:
     """Those that hold a Git LFS pointer, or the like, in place of their content."""
-    listing = copy / ABSENT
-    return [*filter(None, to_text(listing.read_bytes()).split("\0"))] if listing.exists() else []
+    return _names_in(copy / ABSENT)
 
 
 def lacks_content(files: Sequence[str]) -> str:
@@ -23,32 +35,59 @@ def lacks_content(files: Sequence[str]) -> str:
     )
 
 
-class Reads:
-    """Made before the command. Where the file system keeps no such times, all counts as read."""
+def list_products(copy: Path, products: Iterable[str]) -> None:
+    (copy / _PRODUCTS).parent.mkdir(parents=True, exist_ok=True)
+    (copy / _PRODUCTS).write_bytes(to_bytes("\0".join(sorted(products))))
 
-    def __init__(self, copy: Path) -> None:
-        self._copy, self._absent = copy, absent_files(copy)
-        self._is_known = False
-        if (copy / _HEAD).is_file():
-            self._forget(_HEAD)
-            (copy / _HEAD).read_bytes()
-            self._is_known = (copy / _HEAD).stat().st_atime_ns > 0
-            for name in (_HEAD, *self._absent):
-                self._forget(name)
 
-    def _forget(self, name: str) -> None:
-        """Under `relatime` a read is recorded only if the last one is older than the content."""
-        if (path := self._copy / name).is_file():
-            os.utime(path, ns=(0, path.stat().st_mtime_ns))
+def is_gits(name: str) -> bool:
+    """Whether this path of a copy lies in its own `.git`, or in a submodule's."""
+    return "/.git/" in f"/{name}" and not name.startswith(setting.PRIVATE)
 
-    def _was_read(self, name: str) -> bool:
-        path = self._copy / name
-        return not (self._is_known and path.is_file()) or path.stat().st_atime_ns > 0
 
-    @property
-    def asked_git(self) -> bool:
-        return self._was_read(_HEAD)
+class Built:
+    """A copy as its build left it."""
 
-    @property
-    def absent(self) -> list[str]:
-        return list(filter(self._was_read, self._absent))
+    def __init__(self, folder: Path, listing: tree.Listing, checkout: str | None) -> None:
+        files = {name for name, state in listing.items() if state[0] != stat.S_IFDIR}
+        self._names, self._checkout = listing.keys(), checkout
+        self._products = set(_names_in(folder / _PRODUCTS))
+        self._sources = {name for name in files - self._products if "/.git/" not in f"/{name}"}
+        self._origin = setting.origin_of(folder)
+        self._absent = absent_files(folder)
+        own = self._sources | {name for name in self._products if not is_gits(name)}
+        self._foreign = ForeignCode(folder, sorted(own), self._products, checkout)
+
+    def _own(self, copy: Path, paths: Collection[str]) -> set[str]:
+        """Products hold the path at which they were built, and may be run from another."""
+        return within(copy, paths) | within(self._origin or copy, paths)
+
+    def seen(self, copy: Path, trace: Trace, *, is_build: bool = False) -> Seen:
+        read = self._own(copy, trace.read)
+        missed = self._own(copy, trace.missing) - self._own(copy, trace.written) - self._names
+        seen = Seen(
+            reads=tuple(sorted(read & self._sources)),
+            used_products=bool(read & self._products or trace.read & trace.installed),
+            inputs=inputs.conditions(trace),
+            foreign=tuple(self._foreign.used_by(trace, read, is_build=is_build))[
+                : _MOST_NAMED * 10
+            ],
+            lacked=tuple(sorted(filter(self._is_in_checkout, missed)))[:_MOST_NAMED],
+            blind=trace.blind,
+            has_connected=trace.has_connected,
+        )
+        return replace(seen, compilers=inputs.compilers(trace)) if is_build else seen
+
+    def absent_among(self, seen: Seen, has_failed: bool) -> tuple[str, ...]:
+        """The files without content that it read. If that is unknown, a failure may come of any."""
+        is_suspect = has_failed and seen.blind
+        return tuple(name for name in self._absent if is_suspect or name in seen.reads)
+
+    def _is_in_checkout(self, name: str) -> bool:
+        """Tools look for their own caches and hidden folders, and do without them."""
+        path = f"{self._checkout}/{name}"
+        if not self._checkout or not os.path.exists(path):  # noqa: PTH110
+            return False
+        folders = Path(name).parts if Path(path).is_dir() else Path(name).parts[:-1]
+        is_program = "bin" in folders  # As in .venv/bin/python.
+        return is_program or not any(its[0] == "." or its == "__pycache__" for its in folders)

@@ -4,14 +4,24 @@ import glob
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from bisector.lab import side_channel
 from bisector.lab.sanitizer_calls import calls_sanitizer, log_files, summaries_due
+from bisector.model.reading import Reading
+from bisector.model.seen import Seen
 from bisector.reading.numbers import metric, wall
 from bisector.reading.run import RECORDS_FOLLOW, REPEAT_FOLLOWS, Rules, RunReader
 from bisector.system import process
 
-__all__ = ["RunOrder", "calls_sanitizer", "read_sanitizer_logs"]
+__all__ = ["Ran", "RunOrder", "calls_sanitizer", "read_sanitizer_logs"]
+
+
+class Ran(NamedTuple):
+    reading: Reading
+    seconds: float
+    seen: Seen | None = None
+    """None on a far side, where nothing is observed."""
 
 
 @dataclass(frozen=True)

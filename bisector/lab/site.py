@@ -6,10 +6,9 @@ from typing import Protocol
 
 from bisector.case.schema import Case
 from bisector.errors import Mistake
-from bisector.lab.builder import BuildOrder, ReadFiles
-from bisector.lab.run_order import RunOrder, calls_sanitizer
+from bisector.lab.build_order import BuildOrder, ReadFiles
+from bisector.lab.run_order import Ran, RunOrder, calls_sanitizer
 from bisector.model.events import Build
-from bisector.model.reading import Reading
 
 
 class Site(Protocol):
@@ -19,6 +18,7 @@ class Site(Protocol):
     environment: dict[str, str]
     """For the report: GPU, driver, compilers and sanitizer."""
     build_inputs: dict[str, str]
+    """The variables, compilers and declared inputs of the machine that builds."""
     flags: dict[str, str]
     """The compiler flags that the builds get from their environment."""
 
@@ -26,7 +26,7 @@ class Site(Protocol):
         self, order: BuildOrder, files: ReadFiles, log: Path, cancel: threading.Event
     ) -> Build: ...
 
-    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> tuple[Reading, float]: ...
+    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> Ran: ...
 
     def close(self) -> None: ...
 

@@ -16,8 +16,10 @@ class Proof(StrEnum):
 
     CONTRAST = "contrast"
     """Two builds behaved differently with no build between their runs."""
+    OBSERVED = "observed"
+    """The commands were seen to use the files that differ, from their own copies."""
     MARKED = "marked"
-    """Marked code ran in its own build's run, and in no other's."""
+    """Found only in the evidence of earlier releases: marked code ran in its own build's run."""
     SPOILED = "spoiled"
     """A rebuild behaved as before, and broken files showed."""
     READ = "read"
@@ -27,16 +29,16 @@ class Proof(StrEnum):
     ALONE = "alone"
     """The builds may share something, so they were made and run one at a time."""
     UNUSED = "unused"
-    """None: the runs do not use the files that differ."""
+    """None: the runs do not use the files that differ, or they use other code, or lack a file."""
 
 
 @dataclass(frozen=True)
 class Controls:
     proof: Proof | None = None
     files: tuple[str, ...] = ()
-    """The first few of those that were marked or spoiled; of those that ran, if any did."""
+    """The first few of the files that differ; of those that were used, if that is known."""
     idle: tuple[str, ...] = ()
-    """The first few marked files that did not run, although others did."""
+    """The first few of them that were not used, although others were."""
 
 
 def counted(events: Sequence[E], *, alone: bool) -> list[E]:

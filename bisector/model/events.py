@@ -8,6 +8,7 @@ from bisector.model.numbers import Number
 from bisector.model.pins import Supplied
 from bisector.model.reading import Reading
 from bisector.model.repairs import Repairs
+from bisector.model.seen import Seen
 from bisector.model.variant import Variant
 
 
@@ -25,8 +26,8 @@ class Trial:
 
 
 Sign = Literal["executed", "linked", "shadowed", "missed"]
-"""Marked code ran; the copy holds a product with marked code; an outside file stood in for a marked
-one; the output names a spoiled file."""
+"""`missed` means that the output names a file which a control broke. The others, like a run's
+`executed` and a build's `clash`, are found only in the evidence of earlier releases."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ class Run:
     """Equal for runs with no build between them. None if a build was under way."""
     signs: tuple[Sign, ...] = ()
     executed: tuple[str, ...] = ()
-    """The marked files that ran."""
     repairs: Repairs = ()
     shaking: Shaking | None = None
+    seen: Seen | None = None
 
 
 Stage = Literal["compile", "link"]
@@ -97,11 +98,10 @@ class Build:
     fresh: bool = True
     """Whether a build command ran for this, as opposed to a cache hit or a mere copy."""
     reads: tuple[str, ...] | None = None
-    """The copy's files that the depfile lists."""
+    """The source files that it read. None if that is not known."""
     source: str = ""
     log: str = ""
     clash: str = ""
-    """What it shares with other builds: a file outside, or another copy that its error names."""
     history: str = ""
     """What git answered, as a digest, if the build asked it."""
     numbers: tuple[Number, ...] = ()
@@ -111,6 +111,7 @@ class Build:
     alone: bool = False
     """Whether builds were being made one at a time, so that a strategy hears of no second one."""
     supplied: tuple[Supplied, ...] = ()
+    seen: Seen | None = None
 
     @property
     def is_unbuildable(self) -> bool:

@@ -20,7 +20,7 @@ class Control(StrEnum):
     """Why a variant is built afresh, with no other build under way."""
 
     MARKED = "marked"
-    """The files that differ leave a sign when they are executed."""
+    """Found only in the evidence of earlier releases."""
     SPOILED = "spoiled"
     """The files that differ are broken."""
     AGAIN = "again"

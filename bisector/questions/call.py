@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from bisector.axes.choice import pins_of
 from bisector.case.load import flag_for, load_case
-from bisector.case.schema import Case
+from bisector.case.schema import Case, split_file
 from bisector.errors import Mistake
 from bisector.evidence.record import PatchFile
 from bisector.source import git
@@ -53,6 +53,7 @@ class Call:
             self.keys["pins"] = pins = list(map(str, pins_of(self.case)))
             self.case = self.case.model_copy(update={"pins": pins})
         self._pin_what_is_around()
+        self._keep_files_in_place()
 
     @classmethod
     def stored(
@@ -76,6 +77,16 @@ class Call:
         )
         call.repository = open_repository(call.case, folder)
         return call
+
+    def _keep_files_in_place(self) -> None:
+        """`--file tests/x.py` goes to the copy's root, and also to where the checkout has it."""
+        top, in_place = self.repository.outermost.worktree, []
+        for source, destination in map(split_file, self.case.files if top else ()):
+            path = Path(source).parent.resolve() / Path(source).name
+            if top and top.resolve() in path.parent.parents and destination == path.name:
+                in_place.append(f"{source}:{path.relative_to(top.resolve())}")
+        if in_place and "files" in self.keys:
+            self.case = self.case.model_copy(update={"files": [*self.case.files, *in_place]})
 
     def _pin_what_is_around(self) -> None:
         """So that a resumed investigation has the same copy, wherever the branch is by then."""

@@ -9,7 +9,7 @@ from bisector.model.change import Change
 from bisector.model.reading import Jump
 from bisector.model.variant import Variant
 from bisector.report.view import View
-from bisector.strategy.check import Check, CheckConclusion, IsStale, TrustingCheck
+from bisector.strategy.check import Check, CheckConclusion, TrustingCheck
 from bisector.strategy.controls.controlled import Claiming
 from bisector.strategy.minimise.narrow import NarrowConclusion, Narrowing
 from bisector.strategy.search.graph import Graph
@@ -27,7 +27,6 @@ class ToCheck:
     """None for as many as the evidence needs."""
     failing_rate: tuple[int, int]
     """The failures and runs of earlier checks that failed."""
-    is_stale: IsStale
     runs_are_chosen: bool = True
     """Whether the user gave `runs`, which are then all made."""
 
@@ -72,7 +71,6 @@ class Symptom:
                 asked.variants, case.confidence, *asked.failing_rate, case.min_rate
             )
         )
-        check.is_stale = asked.is_stale
         if not case.deterministic or asked.runs_are_chosen:
             return check
         failures, runs = asked.failing_rate

@@ -15,6 +15,8 @@ class Versions:
         every = [its for build in investigation.builds for its in build.supplied]
         self.supplied = {its.pin: its for its in every if WITH_PTXAS not in its.pin.version}
         self.installs = [its for its in every if its.fresh and its.pin in self.supplied]
+        ran = (build.seen.compilers for build in investigation.builds if build.seen)
+        self._compilers = {name: version for its in ran for name, version in its.items()}
         self.pinned = ", ".join(map(self._code, self._spec.case.pins))
         self.watched, self.unwatched = (
             sorted({its.pin.axis for its in every if its.size and its.is_watched == flag})
@@ -32,7 +34,7 @@ class Versions:
 
     def environment(self) -> dict[str, str]:
         """The machine's own compilers are not the ones that a chosen toolkit uses."""
-        facts = dict(self._spec.environment)
+        facts = self._spec.environment | self._compilers
         if "cuda" in self._spec.case.axes:
             facts = {k: v for k, v in facts.items() if k not in ("nvcc", "C compiler")}
             hosts = (dict(its.parts).get("host compiler") for its in self.supplied.values())

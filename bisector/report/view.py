@@ -23,6 +23,7 @@ from bisector.model.text import duration, plural
 from bisector.model.variant import Control, Variant
 from bisector.report import versions
 from bisector.report.counts import Counts, Tables
+from bisector.report.differences import differences
 from bisector.report.escape import Escaper
 from bisector.report.shaken import Shaken
 from bisector.strategy.bounds import rate_ruled_out
@@ -137,6 +138,7 @@ class View(Generic[R, F]):
         boundary = self.repairs.boundary
         return vars(self.summary()) | {
             "control": self.findings.controls.proof,
+            "differences": list(differences(self.spec, self.investigation.commands, repr)),
             **self.versions.as_json(),
             "shake": self.shaken and self.shaken.as_json(),
             "repairs": [
@@ -145,6 +147,10 @@ class View(Generic[R, F]):
             ],
             "repair_boundary": boundary and vars(boundary),
         }
+
+    @property
+    def differences(self) -> list[str]:
+        return list(differences(self.spec, self.investigation.commands, self.code))
 
     def repaired(self) -> list[tuple[PatchFile, list[Variant]]]:
         """Each repair that was used, and where."""

@@ -1,16 +1,17 @@
 """Picks the site that a case asks for."""
 
 import importlib.util
+from collections.abc import Sequence
 
 from bisector.case.schema import Case
 from bisector.errors import Mistake
 from bisector.lab.run_order import calls_sanitizer
-from bisector.sites.inspection import InspectedSite, Project
+from bisector.sites.inspection import InspectedSite
 from bisector.sites.local import LocalSite
 from bisector.sites.via import ViaSite
 
 
-def open_site(case: Case, project: Project) -> InspectedSite:
+def open_site(case: Case, checkouts: Sequence[str] = ()) -> InspectedSite:
     if not case.needs_a_run:
         case = case.model_copy(update={"gpu": None})
     if case.also and calls_sanitizer(case.run):
@@ -25,5 +26,5 @@ def open_site(case: Case, project: Project) -> InspectedSite:
             raise Mistake("--scheduler needs Dask. Install this package as `.[cluster]`.")
         from bisector.sites.cluster import ClusterSite
 
-        return ClusterSite(case, project)
-    return ViaSite(case, project) if case.via else LocalSite(case, project)
+        return ClusterSite(case)
+    return ViaSite(case, checkouts) if case.via else LocalSite(case)

@@ -23,11 +23,10 @@ import distributed
 
 from bisector.case.schema import Case
 from bisector.errors import Cancelled, MachineFault, Mistake
-from bisector.lab.builder import BuildOrder, ReadFiles
-from bisector.lab.run_order import RunOrder
+from bisector.lab.build_order import BuildOrder, ReadFiles
+from bisector.lab.run_order import Ran, RunOrder
 from bisector.lab.site import require_sanitizer
 from bisector.model.events import Build
-from bisector.model.reading import Reading
 from bisector.reading.numbers.metric import is_measured_by_runs
 from bisector.sites import inspection, worker
 from bisector.system import machine
@@ -71,8 +70,8 @@ class _Runner:
 
 
 class ClusterSite:
-    def __init__(self, case: Case, project: inspection.Project) -> None:
-        self._case, self._project = case, project
+    def __init__(self, case: Case) -> None:
+        self._case = case
         warnings.filterwarnings("ignore", "Sending large graph")
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         try:
@@ -119,7 +118,7 @@ class ClusterSite:
         if new := [address for address in workers if address not in self._facts]:
             with self._connected():
                 answers = self._client.run(
-                    worker.describe, self._case, self._project, workers=new, on_error="return"
+                    worker.describe, self._case, workers=new, on_error="return"
                 )
             version = metadata.version("bisect-kernel")
             for address, answer in answers.items():
@@ -269,7 +268,7 @@ class ClusterSite:
         Path(self._products.name, name).write_bytes(products)
         return result
 
-    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> tuple[Reading, float]:
+    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> Ran:
         order = replace(order, key=self._shipped[order.key])
         with self._seat("run", order.key, cancel) as seat:
             result = self._call(seat, cancel, worker.run, order, list(seat.gpus), None)
@@ -278,8 +277,8 @@ class ClusterSite:
                 result = self._call(seat, cancel, worker.run, order, list(seat.gpus), products)
             self._holders.add((seat.address, order.key))
         assert result
-        log.write_bytes(result[2])
-        return result[:2]
+        log.write_bytes(result[1])
+        return result[0]
 
     def close(self) -> None:
         self._client.close()

@@ -6,10 +6,8 @@ from typing import Protocol
 
 from bisector.case.schema import Case
 from bisector.errors import Mistake
-from bisector.lab import inputs, shell_text
-from bisector.lab.compilers import compilers_of
+from bisector.lab import inputs
 from bisector.lab.site import Site
-from bisector.sites import probe
 from bisector.system import machine, process
 
 _NATIVE = re.compile(
@@ -20,16 +18,6 @@ NO_NATIVE_GPU = (
     "the build asks for the `native` architecture, and the machine that builds has no visible GPU "
     "to take it from. Name the architecture, as in -arch=sm_90 or CMAKE_CUDA_ARCHITECTURES=90."
 )
-
-
-@dataclass(frozen=True)
-class Project:
-    """What an inspection needs to know of the repository."""
-
-    checkouts: tuple[str, ...] = ()
-    build_scripts: str = ""
-    run_scripts: str = ""
-    """The text of the scripts that each command calls."""
 
 
 @dataclass(frozen=True)
@@ -46,23 +34,23 @@ class Builder:
 
 class InspectedSite(Site, Protocol):
     run_inputs: dict[str, str]
-    """The variables, packages and MIG slice of the machine that runs."""
+    """The variables and the MIG slice of the machine that runs, and a far side's packages."""
 
 
-def inspect_builder(case: Case, project: Project) -> Builder:
+def inspect_builder(case: Case) -> Builder:
     if case.build is None:
         return Builder({}, {}, inputs.compiler_flags())
-    found = inputs.build_inputs(case)
-    compilers = compilers_of(case.build, project.build_scripts)
-    more = {name: version for name, version in compilers.items() if version != found.get(name)}
-    more |= probe.read(ask(probe.script_for(case.build, project.build_scripts)), project.checkouts)
-    more |= inputs.plain_headers(case.build, *inputs.variables(case.build, case.env).values())
-    settings = (f"{name}={value}" for name, value in inputs.variables(case.build, case.env).items())
+    compilers = machine.compilers()
+    found = compilers | variables(case) | inputs.declared_inputs(case)
+    settings = (f"{name}={value}" for name, value in process.users_environment().items())
     is_native = any(map(_NATIVE.search, (case.build, *settings)))
     if gpus := machine.visible_gpus() if is_native else []:
-        more["native GPU"] = str(sorted({gpu.architecture for gpu in gpus}))
-    found |= {f"{inputs.OF_THE_BUILD}{name}": fact for name, fact in more.items()}
+        found["native GPU"] = str(sorted({gpu.architecture for gpu in gpus}))
     return Builder(found, compilers, inputs.compiler_flags(), is_native and not gpus)
+
+
+def variables(case: Case) -> dict[str, str]:
+    return inputs.variables(case.env, process.users_environment())
 
 
 def guessed_its_gpu(build_log: bytes) -> bool:
@@ -70,16 +58,10 @@ def guessed_its_gpu(build_log: bytes) -> bool:
     return _FOUND_NO_GPU in build_log
 
 
-def runner_probe(case: Case, project: Project) -> str:
-    return probe.script_for(case.run, project.run_scripts, inputs.run_variables(case))
-
-
 def devices_chosen_by(case: Case) -> machine.Choice:
     """A run command that chooses its GPUs overrules both its environment and us."""
-    return machine.Choice(
-        *(shell_text.assigned(case.run, name) for name in machine.CHOOSING_VARIABLES)
+    settings = (
+        re.findall(rf"""(?<![\w$]){name}=["']?([^\s"';&|)]*)""", case.run)
+        for name in machine.CHOOSING_VARIABLES
     )
-
-
-def ask(script: str) -> str:
-    return process.output_of(process.SHELL, "-c", script) or ""
+    return machine.Choice(*(values[-1] if values else None for values in settings))

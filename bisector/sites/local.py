@@ -12,15 +12,15 @@ import psutil
 from bisector.case.schema import Case
 from bisector.errors import Mistake
 from bisector.lab import builder, runner
-from bisector.lab.builder import BuildOrder, ReadFiles
+from bisector.lab.build_order import BuildOrder, ReadFiles
 from bisector.lab.cache import Cache
-from bisector.lab.run_order import RunOrder
+from bisector.lab.notes import ALONE, Notes
+from bisector.lab.observer.watch import put_files_back
+from bisector.lab.run_order import Ran, RunOrder
 from bisector.lab.site import require_sanitizer, uses_sanitizer
 from bisector.model.events import Build
-from bisector.model.reading import Reading
 from bisector.reading.numbers.metric import is_measured_by_runs
-from bisector.sites import inspection, probe
-from bisector.sites.inspection import Project
+from bisector.sites import inspection
 from bisector.system import machine
 from bisector.system.machine import Gpu
 from bisector.system.stopwatch import noticing_suspension
@@ -38,14 +38,13 @@ def default_jobs(case: Case) -> int:
 
 
 class LocalSite:
-    def __init__(self, case: Case, project: Project) -> None:
+    def __init__(self, case: Case) -> None:
+        put_files_back()
         self.cache = Cache()
         self.jobs = case.jobs or default_jobs(case)
-        here = inspection.inspect_builder(case, project)
+        here = inspection.inspect_builder(case)
         here.require_fit()
-        gpus, runner_facts, probed = self._inspect_runner(
-            case, inspection.runner_probe(case, project)
-        )
+        gpus, runner_facts, run_inputs = self._inspect_runner(case)
         groups = machine.lanes_of(gpus, case.multi_gpu)
         # Two GPUs of one model differ in speed. On a far side, runs share their kernel caches.
         if is_measured_by_runs(case.metric) or (case.shake and case.via):
@@ -55,17 +54,17 @@ class LocalSite:
         for group in groups:
             self._free.put(group)
         self.build_inputs, self.flags = here.inputs, here.flags
-        self.run_inputs = probe.read(probed, project.checkouts) | machine.describe_slice(gpus)
+        self.run_inputs = run_inputs | machine.describe_slice(gpus)
         self.environment = runner_facts | machine.describe_slice(gpus) | here.compilers
 
-    def _inspect_runner(self, case: Case, script: str) -> tuple[list[Gpu], dict[str, str], str]:
-        """Its GPUs, the facts for the report, and what `script` prints there."""
+    def _inspect_runner(self, case: Case) -> tuple[list[Gpu], dict[str, str], dict[str, str]]:
+        """Its GPUs, the facts for the report, and its inputs."""
         visible = machine.visible_gpus(inspection.devices_chosen_by(case))
         gpus = machine.choose_gpus(visible, case.gpu)
         sanitizer = machine.find_sanitizer() if uses_sanitizer(case) else None
         require_sanitizer(case, sanitizer)
         facts = machine.describe_runner(gpus, machine.version_of(sanitizer))
-        return gpus, facts, inspection.ask(script)
+        return gpus, facts, inspection.variables(case)
 
     def build(
         self, order: BuildOrder, files: ReadFiles, log: Path, cancel: threading.Event
@@ -75,28 +74,30 @@ class LocalSite:
         finally:
             if (written := self.cache.entry(order.key) / "log").exists():
                 shutil.copyfile(written, log)
+        if ALONE in Notes(order.command, order.checkout):
+            self.jobs = 1  # More would only wait, and be chosen with less knowledge.
         if log.exists() and inspection.guessed_its_gpu(log.read_bytes()):
             self.cache.discard(order.key)
             raise Mistake(inspection.NO_NATIVE_GPU)
         return result
 
-    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> tuple[Reading, float]:
+    def run(self, order: RunOrder, log: Path, cancel: threading.Event) -> Ran:
         gpus = self._free.get()
         try:
             with noticing_suspension() as was_suspended:
-                reading, seconds = self._run_on(gpus, order, log, cancel)
+                ran = self._run_on(gpus, order, log, cancel)
+            reading = ran.reading
             is_bare_failure = reading.failed and not (reading.wrong_values or reading.hazards)
             if is_bare_failure and was_suspended.is_set():
                 # A timeout of the fixture's own, such as ctest's, ran on through the suspension.
                 return self._run_on(gpus, order, log, cancel)
-            return reading, seconds
+            return ran
         finally:
             self._free.put(gpus)
 
-    def _run_on(
-        self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event
-    ) -> tuple[Reading, float]:
+    def _run_on(self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event) -> Ran:
         return runner.run(self.cache, order, gpus, log, cancel)
 
     def close(self) -> None:
         self.cache.close()
+        put_files_back()

@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +21,13 @@ from bisector.case.schema import Case
 from bisector.errors import Cancelled, Mistake
 from bisector.lab import runner
 from bisector.lab.isolation import setting
+from bisector.lab.observer.watch import with_products
 from bisector.lab.reads import absent_files, lacks_content
-from bisector.lab.run_order import RunOrder
+from bisector.lab.run_order import Ran, RunOrder
 from bisector.lab.site import require_sanitizer, uses_sanitizer
 from bisector.model.reading import Reading
 from bisector.model.text import to_bytes
-from bisector.sites import inspection
+from bisector.sites import inspection, probe
 from bisector.sites.local import LocalSite
 from bisector.system import machine, process, tree
 from bisector.system.log import logging_to
@@ -138,10 +139,11 @@ class _Reply(threading.Event):
 
 
 class ViaSite(LocalSite):
-    def __init__(self, case: Case, project: inspection.Project) -> None:
+    def __init__(self, case: Case, checkouts: Sequence[str]) -> None:
         self._via, self._mark = case.via, f"bisect-kernel-{uuid.uuid4().hex}"
         self._has_sent, self._axes = False, case.axes
-        super().__init__(case, project)
+        self._checkouts = checkouts
+        super().__init__(case)
 
     def _call(
         self,
@@ -173,8 +175,8 @@ class ViaSite(LocalSite):
             answer.close(errors.read(1 << 16))
         return answer
 
-    def _inspect_runner(self, case: Case, script: str) -> tuple[list[Gpu], dict[str, str], str]:
-        script = _INSPECT % {"gpus": machine.GPU_QUERY, "probe": script}
+    def _inspect_runner(self, case: Case) -> tuple[list[Gpu], dict[str, str], dict[str, str]]:
+        script = _INSPECT % {"gpus": machine.GPU_QUERY, "probe": probe.script_for(case.run)}
         for _ in range(2):
             output = bytearray()
             answer = self._call(script, 60, output.extend)
@@ -200,11 +202,10 @@ class ViaSite(LocalSite):
         gpus = machine.choose_gpus(gpus, case.gpu, "the far side")
         require_sanitizer(case, self._sanitizer, "the far side")
         version = machine.version_in(banner) if uses_sanitizer(case) else None
-        return gpus, machine.describe_runner(gpus, version, system), probed
+        inputs = probe.variables(probed, case.env) | probe.packages(probed, self._checkouts)
+        return gpus, machine.describe_runner(gpus, version, system), inputs
 
-    def _run_on(
-        self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event
-    ) -> tuple[Reading, float]:
+    def _run_on(self, gpus: list[Gpu], order: RunOrder, log: Path, cancel: threading.Event) -> Ran:
         built = self.cache.entry(order.key) / "built"
         record = runner.record_in_use(self.cache, order.key)
         variables = machine.pin(gpus) | {k: v for k, v in order.variables if k in self._axes}
@@ -222,6 +223,7 @@ class ViaSite(LocalSite):
         reader, timeout = order.reader(), order.timeout
         with ExitStack() as stack:
             # The far side may be a container on this machine.
+            stack.enter_context(with_products(built / setting.OUTSIDE, cancel))
             stack.enter_context(self.cache.running(gpus, order.is_timed, cancel))
             sink = stack.enter_context(logging_to(log, reader.feed))
             started = time.monotonic()
@@ -237,15 +239,15 @@ class ViaSite(LocalSite):
         runner.record_in_use(self.cache, order.key)
         if result is None or result == "missing":
             reason = "stalled" if answer.is_overdue else "ended before the run did"
-            return Reading("untestable", f"the wrapper {reason}", "machine"), seconds
+            return Ran(Reading("untestable", f"the wrapper {reason}", "machine"), seconds)
         if result == "late" and answer.was_held_up:
             reason = "the time went on reading the output; print less, or raise --timeout"
-            return Reading("untestable", reason, "machine"), seconds
+            return Ran(Reading("untestable", reason, "machine"), seconds)
         reading = reader.finish(None if result == "late" else int(result))
         # What the far side reads cannot be seen, so any failure may come of a missing file.
         if absent := record.absent or (absent_files(built) if reading.failed else ()):
-            return Reading("untestable", lacks_content(absent), "fixture"), seconds
-        return reading, seconds
+            return Ran(Reading("untestable", lacks_content(absent), "fixture"), seconds)
+        return Ran(reading, seconds)
 
     def close(self) -> None:
         if self._has_sent:

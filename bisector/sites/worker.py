@@ -15,15 +15,14 @@ from distributed import Worker, get_worker
 
 from bisector.case.schema import Case
 from bisector.lab import builder, runner
-from bisector.lab.builder import BuildOrder
+from bisector.lab.build_order import BuildOrder
 from bisector.lab.cache import Cache, Record, size_limit, size_of
-from bisector.lab.run_order import RunOrder
+from bisector.lab.run_order import Ran, RunOrder
 from bisector.lab.site import uses_sanitizer
 from bisector.model.events import Build
 from bisector.model.files import File
-from bisector.model.reading import Reading
 from bisector.model.variant import Variant
-from bisector.sites import inspection, probe
+from bisector.sites import inspection
 from bisector.sites.local import default_jobs
 from bisector.system import locks, machine, process, tree
 from bisector.system.machine import Gpu
@@ -71,7 +70,7 @@ def _undo_the_nanny() -> None:
             process.corrections[name] = users.get(name)
 
 
-def describe(case: Case, project: inspection.Project, dask_worker: Worker) -> Facts:
+def describe(case: Case, dask_worker: Worker) -> Facts:
     """Every worker is asked this before it gets a task."""
     if dask_worker.nanny:
         _undo_the_nanny()
@@ -81,8 +80,8 @@ def describe(case: Case, project: inspection.Project, dask_worker: Worker) -> Fa
         machine.visible_gpus(inspection.devices_chosen_by(case)),
         sanitizer,
         machine.describe_runner([], None)["System"],
-        inspection.inspect_builder(case, project),
-        probe.read(inspection.ask(inspection.runner_probe(case, project)), project.checkouts),
+        inspection.inspect_builder(case),
+        inspection.variables(case),
         default_jobs(case),
     )
 
@@ -106,10 +105,8 @@ def build(order: BuildOrder, source: bytes) -> tuple[Build, bytes, bytes]:
         return result, (entry / "log").read_bytes(), products
 
 
-def run(
-    order: RunOrder, gpus: list[Gpu], products: bytes | None
-) -> tuple[Reading, float, bytes] | None:
-    """The reading, its seconds and its log; None if the products must be sent first."""
+def run(order: RunOrder, gpus: list[Gpu], products: bytes | None) -> tuple[Ran, bytes] | None:
+    """The run and its log; None if the products must be sent first."""
     cancel = _Unwanted()
     with closing(Cache()) as cache, tempfile.TemporaryDirectory() as folder:
         cache.hold(order.key, cancel)
@@ -119,7 +116,7 @@ def run(
                     return None
                 _install(cache, order.key, products)
         log = Path(folder, "log")
-        return *runner.run(cache, order, gpus, log, cancel), log.read_bytes()
+        return runner.run(cache, order, gpus, log, cancel), log.read_bytes()
 
 
 def _install(cache: Cache, key: str, products: bytes) -> None:

@@ -16,6 +16,7 @@ from bisector.source import git
 from bisector.source.checkout import Checkout
 from bisector.source.entry import Commit, read
 from bisector.source.entry import Entry as Entry
+from bisector.source.file_times import ages
 from bisector.source.git import Repository
 from bisector.system.digest import digest
 
@@ -79,8 +80,12 @@ class Source:
     @cached_property
     def checkout_digest(self) -> str:
         """Equal for sources whose copies hold the same, `.git` aside."""
-        influences = [checkout.influences for checkout in self._checkouts]
-        return digest(self.digest, influences) if any(influences) else self.digest
+        return digest(self.digest, self.conversions) if any(self.conversions) else self.digest
+
+    @cached_property
+    def conversions(self) -> list[list[object]]:
+        """What decides the files' content in a copy, besides their blobs."""
+        return [checkout.influences for checkout in self._checkouts]
 
     @cached_property
     def history(self) -> str:
@@ -133,6 +138,8 @@ class Source:
             for path, mode, content in checkout.files(submodules):
                 yield prefix + path, mode, content
             absent += [prefix + path for path in checkout.absent]
+        if self.commits:
+            yield ages(self.commits[0], self.entries)
         if absent:
             yield ABSENT, PLAIN_MODE, to_bytes("\0".join(absent))
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from bisector.model.files import SUBMODULE_MODE
 from bisector.source import lfs
@@ -10,17 +11,40 @@ from bisector.source.git import PATCH_OPTIONS, Repository
 
 
 def edits(repository: Repository) -> str:
-    """Of tracked files. Unlike `git diff`, diff-index never refreshes the index."""
+    """Of tracked files, as a patch."""
+    return "".join(
+        _diff(its, *PATCH_OPTIONS, f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+        for prefix, its in _worktrees(repository, "")
+    )
+
+
+def edited(repository: Repository) -> list[str]:
+    """The tracked files that differ from HEAD. Unlike --name-only, --numstat compares content."""
+    return [
+        prefix + row.split("\t", 2)[2]
+        for prefix, its in _worktrees(repository, "")
+        for row in _diff(its, "-z", "--numstat", "--no-renames").split("\0")[:-1]
+    ]
+
+
+def _diff(repository: Repository, *options: str) -> str:
+    """Unlike `git diff`, diff-index never refreshes the index."""
     with tempfile.TemporaryDirectory(prefix="bisect-kernel-") as hooks:
         # To compare a file, git-lfs stores it and installs its hooks.
         elsewhere = ["-c", f"lfs.storage={lfs.storage()}", "-c", f"core.hooksPath={hooks}"]
-        return "".join(
-            its.git(
-                *elsewhere, "diff-index", *PATCH_OPTIONS, "--ignore-submodules=dirty",
-                f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "HEAD", "--",
-            )
-            for prefix, its in _worktrees(repository, "")
-        )  # fmt: skip
+        return repository.git(
+            *elsewhere, "diff-index", *options, "--ignore-submodules=dirty", "HEAD", "--"
+        )
+
+
+def tracked(repository: Repository) -> set[str]:
+    """The files in the index, and their folders."""
+    files = {
+        PurePosixPath(prefix + path)
+        for prefix, its in _worktrees(repository.outermost, "")
+        for path in its.git("ls-files", "-z").split("\0")[:-1]
+    }
+    return {str(path) for file in files for path in (file, *file.parents)}
 
 
 def untracked(repository: Repository) -> list[str]:

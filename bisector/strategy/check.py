@@ -1,7 +1,7 @@
 """Does it fail here? A fixed number of runs at each of some revisions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -10,7 +10,7 @@ from bisector.model.findings import Conclusion
 from bisector.model.text import plural
 from bisector.model.variant import Variant
 from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
-from bisector.strategy.controls.claim import Alike, Claim, Differ, Stale
+from bisector.strategy.controls.claim import Alike, Claim, Differ
 from bisector.strategy.promise import Promise, passes_to_trust
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.results import Results, runs_to_start
@@ -18,9 +18,6 @@ from bisector.strategy.results import Results, runs_to_start
 _FAILURES_TO_MEASURE = 5
 _BISECT_STEPS = 20
 """git bisect must get every step right, so the allowed chance of error is split among this many."""
-
-IsStale = Callable[[Variant, bool], bool]
-"""Whether a build's failure or pass, with nothing here to compare it with, may be another's."""
 
 
 class Verdict(StrEnum):
@@ -46,7 +43,6 @@ class Check:
         self._runs = runs
         self._enough_failures = math.inf
         self._clean_runs_needed = 1
-        self.is_stale: IsStale = lambda variant, failed: False
         self._results = {
             Trial(variant, mode): Results() for variant in variants for mode in (None, *also)
         }
@@ -128,7 +124,7 @@ class Check:
         tested = [variant for variant, results in own.items() if results.readings]
         failing = [variant for variant in tested if own[variant].failures]
         if len(tested) == 1:
-            return Stale() if self.is_stale(tested[0], bool(failing)) else None
+            return None
         if 0 < len(failing) < len(tested):
             passing = next(variant for variant in tested if variant not in failing)
             surest = max(failing, key=lambda variant: own[variant].failures)
@@ -151,7 +147,7 @@ class TrustingCheck(Check):
 
     def __init__(self, full: Check, confidence: float, *, has_flaked: bool = False) -> None:
         self._full, self._has_flaked = full, has_flaked
-        self._results, self.is_stale = full._results, full.is_stale
+        self._results = full._results
         self._runs = min(full._runs, passes_to_trust(confidence))
         self._clean_runs_needed = min(full._clean_runs_needed, self._runs)
         self._enough_failures = 2

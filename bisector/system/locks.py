@@ -27,6 +27,11 @@ def lock(file: Path, cancel: threading.Event | None = None, *, shared: bool = Fa
         return _wait_for(file, cancel, shared=shared)
 
 
+def share(held: IO[bytes]) -> None:
+    """Turns an exclusive lock into a shared one."""
+    fcntl.flock(held, fcntl.LOCK_SH)
+
+
 def _wait_for(file: Path, cancel: threading.Event | None, *, shared: bool) -> IO[bytes]:
     while (stream := try_lock(file, shared=shared)) is None:
         if cancel and cancel.is_set():

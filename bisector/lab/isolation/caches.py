@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,17 @@ ABSENT = "absent"
 SIZE = "size"
 """Is there only while the caches are known to be whole."""
 
+HOME = "xdg_cache_home"
+OUTSIDE = "outside"
+"""What the runs compiled into caches outside the copy, under its full paths."""
+
+_SHARED = ("pip", "uv", "huggingface", "torch", "llama.cpp", "ccache", "sccache", "go-build")
+"""In the user's cache folder. They hold downloads, or what is keyed by its content."""
+_SHARED_IN_HOME = (".ccache", ".cargo/registry", ".cargo/git", ".triton/llvm", ".triton/nvidia")
+_NAME_A_SHARED_CACHE = (
+    "PIP_CACHE_DIR", "UV_CACHE_DIR", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME", "LLAMA_CACHE",
+    "CCACHE_DIR", "SCCACHE_DIR", "CPM_SOURCE_CACHE",
+)  # fmt: skip
 _DOWNLOADS = ".cache/flashinfer/cubins"
 _KILLED = {code for signal in (1, 2, 9, 15) for code in (None, -signal, 128 + signal)}
 
@@ -35,6 +47,43 @@ class Use:
 def variables(folder: Path) -> dict[str, str]:
     names = [*VARIABLES, *filter(os.getenv, ONLY_IF_SET)]
     return {name: str(folder / name.lower()) for name in names}
+
+
+def users_cache_home() -> Path:
+    return Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
+def shared_folders() -> list[Path]:
+    """The caches that all builds may use. One that is missing here costs time, and nothing else."""
+    return [
+        *(users_cache_home() / name for name in _SHARED),
+        *(Path.home() / name for name in _SHARED_IN_HOME),
+        *(Path(folder) for folder in map(os.getenv, _NAME_A_SHARED_CACHE) if folder),
+        _flashinfers_downloads(),
+    ]
+
+
+def make_cache_home(folder: Path, of_the_build: Path | None = None) -> None:
+    """A private XDG_CACHE_HOME. That of the runs starts with what the build put into its own."""
+    if folder.exists():
+        return
+    if of_the_build and of_the_build.is_dir():
+        shutil.copytree(
+            of_the_build,
+            folder,
+            symlinks=True,
+            ignore=lambda top, names: _SHARED if top == str(of_the_build) else (),
+        )
+    folder.mkdir(exist_ok=True)
+    for name in _SHARED:
+        with suppress(OSError):
+            (users_cache_home() / name).mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(users_cache_home() / name)
+
+
+def _flashinfers_downloads() -> Path:
+    """FlashInfer keeps what it has downloaded beside what it compiles."""
+    return Path(os.getenv("FLASHINFER_WORKSPACE_BASE") or Path.home(), _DOWNLOADS)
 
 
 @contextmanager
@@ -57,9 +106,7 @@ def _start_afresh(folder: Path) -> None:
     folder.mkdir()
     for name in filter(os.getenv, VARIABLES):
         (folder / name.lower()).mkdir()
-    # FlashInfer keeps what it has downloaded beside what it compiles.
-    downloads = Path(os.getenv("FLASHINFER_WORKSPACE_BASE") or Path.home(), _DOWNLOADS)
-    if os.path.isdir(downloads):  # noqa: PTH112
+    if os.path.isdir(downloads := _flashinfers_downloads()):  # noqa: PTH112
         link = folder / "flashinfer_workspace_base" / _DOWNLOADS
         link.parent.mkdir(parents=True)
         link.symlink_to(downloads.resolve())

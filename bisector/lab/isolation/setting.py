@@ -18,6 +18,11 @@ from bisector.lab.isolation.shell import Command, Edit
 PRIVATE = ".git/bisect-kernel"
 """In the copy, so that it is kept with the products, but where neither git nor a build looks."""
 
+CACHE = f"{PRIVATE}/cache"
+"""The build's XDG_CACHE_HOME."""
+OUTSIDE = f"{PRIVATE}/outside"
+"""What the build wrote outside the copy, under its full paths."""
+
 _HOOK = Path(__file__).parent / "hook"
 _PROGRAMS = ("shims", "prefix/bin", "prefix/local/bin")
 _SETS_PYTHON_PATH = re.compile(r"(?<![\w${])PYTHONPATH=(?=([^\0\s;&|])?)")
@@ -41,6 +46,11 @@ def mark(copy: Path) -> None:
     """Before a build: products that hold this path may be run from another."""
     (copy / PRIVATE).mkdir(parents=True, exist_ok=True)
     (copy / PRIVATE / "origin").write_bytes(os.fsencode(copy))
+
+
+def origin_of(copy: Path) -> str | None:
+    file = copy / PRIVATE / "origin"
+    return os.fsdecode(file.read_bytes()) if file.exists() else None
 
 
 def add_shims(copy: Path) -> None:
@@ -69,6 +79,7 @@ def isolate(
     if shutil.which("uv") or _CALLS_UV.search(Command(command, {}).text):
         programs.insert(0, _HOOK / "bin")
     env |= caches.variables(cache_folder) | {
+        "XDG_CACHE_HOME": str(copy / CACHE if building else cache_folder / caches.HOME),
         "PATH": _joined(*programs, inherited.get("PATH", os.defpath)),
         "PYTHONPATH": _joined(_HOOK, inherited.get("PYTHONPATH")),
         "BISECT_KERNEL_HOOK": str(_HOOK),

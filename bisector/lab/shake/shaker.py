@@ -14,6 +14,7 @@ from bisector.lab.shake import installation
 from bisector.lab.shake.kit.ptx import TRAP_AT_SITES, TRAP_AT_STARTS
 from bisector.model.delays import Delays, DelaySite, Line, Shaking
 from bisector.model.reading import Reading
+from bisector.model.seen import Seen
 from bisector.reading.run import Rules
 
 _NO_SITES = (
@@ -38,6 +39,7 @@ _MOST_SLOWER = 10
 class Result:
     reading: Reading
     seconds: float
+    seen: Seen | None
     log: Path
     shaking: Shaking | None = None
 

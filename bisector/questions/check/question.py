@@ -114,7 +114,6 @@ def _tagged(repository: Repository, patterns: Sequence[str]) -> list[str]:
 class WhichRevisions:
     def __init__(self, request: CheckRequest, setting: Setting) -> None:
         spec, self._sources = setting.investigation.spec, setting.sources
-        self._setting = setting
         self._fix = self._sources.diffs(spec.fix) if spec.fix else []
         self._rows: list[CheckedRevision] = []
         built_for: dict[str, str] = {}
@@ -128,14 +127,8 @@ class WhichRevisions:
             self._rows.append(CheckedRevision(**vars(revision), subject=built_for.get(inputs)))
         variants = list(map(Variant, built_for.values()))
         rate = (0, 0) if request.runs else setting.store.failing_rate(spec)
-        asked = ToCheck(variants, request.runs, rate, self._is_stale, request.runs_are_chosen)
+        asked = ToCheck(variants, request.runs, rate, request.runs_are_chosen)
         self.strategy = setting.symptom.check(asked)
-
-    def _is_stale(self, variant: Variant, failed: bool) -> bool:
-        store, investigation = self._setting.store, self._setting.investigation
-        source = self.source_of(variant).digest
-        is_overtaken = store.is_overtaken(investigation.spec, source)
-        return is_overtaken and store.failed_last_time(investigation, source) != failed
 
     def source_of(self, variant: Variant) -> Source:
         return self._sources.at(variant.source)

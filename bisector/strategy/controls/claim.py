@@ -38,9 +38,4 @@ class Alike:
     """Whether the builds themselves are alike, with nothing to run."""
 
 
-@dataclass(frozen=True)
-class Stale:
-    """A cached build gave a new result after others were built, and may have run their work."""
-
-
-Claim = Differ | Interleaved | Alike | Stale | None
+Claim = Differ | Interleaved | Alike | None

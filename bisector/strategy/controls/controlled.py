@@ -9,9 +9,10 @@ from bisector.model.events import Build, Run, Trial
 from bisector.model.findings import Conclusion
 from bisector.model.variant import Control, Variant
 from bisector.strategy.controls.alone import OneAtATime
-from bisector.strategy.controls.claim import Alike, Claim, Differ, Interleaved, Stale
+from bisector.strategy.controls.claim import Alike, Claim, Differ, Interleaved
 from bisector.strategy.controls.epochs import Epochs
 from bisector.strategy.controls.probe import Probe
+from bisector.strategy.controls.usage import Usage
 from bisector.strategy.protocol import Load, Outlook, Plan, Strategy
 
 C = TypeVar("C", bound=Conclusion)
@@ -41,6 +42,16 @@ class Claiming(Strategy[C], Protocol[C]):
 class Differences(Protocol):
     """The files in which the compared variants differ, less documents."""
 
+    @property
+    def all_files(self) -> Sequence[str]: ...
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Those nearest to the kernel. The runs must use at least one."""
+
+    @property
+    def is_proved_by_reading(self) -> bool: ...
+
     def exist(self) -> bool: ...
 
     def files_in(self, variant: Variant) -> list[str]: ...
@@ -56,39 +67,38 @@ class Controlled(Generic[C]):
     ) -> None:
         self._strategy, self._afresh, self._differences = strategy, afresh, differences
         self._doubt = 1 - confidence
-        self._epochs, self._probe = Epochs(), Probe(confidence)
+        self._epochs, self._probe, self._usage = Epochs(), Probe(confidence), Usage()
         self._alone: OneAtATime[C] | None = None
-        self._has_clashed = self._is_suspect = False
+        self._is_suspect = False
+        self._used: set[str] = set()
         self._contrast_runs = 0
         self._proof: Proof | None = None
 
     @property
     def controls(self) -> Controls:
+        if self._proof is None or self._proof == Proof.CONTRAST:
+            return Controls(self._proof)
         subject = self._probe.subject
-        files = self._differences.files_in(subject) if subject else []
-        ran = self._probe.executed
-        idle = [file for file in files if file not in ran] if ran else []
-        shown = [file for file in files if file in ran] or files
-        return Controls(self._proof, tuple(shown[:_FILES_NAMED]), tuple(idle[:_FILES_NAMED]))
+        files = self._differences.files_in(subject) if subject else self._differences.files
+        used = [file for file in files if file in self._used]
+        idle = [file for file in files if file not in self._used] if used else []
+        return Controls(
+            self._proof, tuple((used or files)[:_FILES_NAMED]), tuple(idle[:_FILES_NAMED])
+        )
 
     def tell(self, event: Build | Run) -> None:
         if event.variant.control == Control.ALONE:
             self._go_alone().tell(event)
             return
-        if isinstance(event, Build) and event.clash and not self._is_the_only_build(event):
-            self._has_clashed = True
-            return
         is_control_run = isinstance(event, Run) and event.control
         if event.variant.control or (is_control_run and self._probe.subject):
             self._probe.tell(event)
             return
+        self._usage.add(event)
         if isinstance(event, Run) and event.mode is None:
             self._epochs.add(event)
         if not is_control_run and not self._alone:
             self._strategy.tell(event)
-
-    def _is_the_only_build(self, build: Build) -> bool:
-        return build.fresh and not build.error and len(self._strategy.compared) == 1
 
     def _go_alone(self) -> OneAtATime[C]:
         """The evidence so far may belong to any variant, so the strategy begins again."""
@@ -98,8 +108,8 @@ class Controlled(Generic[C]):
         return self._alone
 
     def ask(self, load: Load) -> Plan | C:
-        if self._alone or self._has_clashed:
-            return self._go_alone().ask(load)
+        if self._alone:
+            return self._alone.ask(load)
         plain = Load(
             load.jobs,
             load.lanes,
@@ -108,6 +118,9 @@ class Controlled(Generic[C]):
         )
         step = self._strategy.ask(plain)
         claim = None if isinstance(step, Plan) else self._strategy.claim(step)
+        if not isinstance(step, Plan) and (objection := self._objection(claim)):
+            self._proof = Proof.UNUSED
+            return self._strategy.give_up(objection)
         check = self._check(claim, load)
         if isinstance(check, Plan):
             return check
@@ -116,9 +129,15 @@ class Controlled(Generic[C]):
             return self._go_alone().ask(load)
         return self._strategy.give_up(_UNUSED) if check == Proof.UNUSED else step
 
+    def _objection(self, claim: Claim) -> str | None:
+        """Code from elsewhere can hide a difference between two sources, but cannot make one."""
+        if len(self._strategy.compared) == 1:
+            return self._usage.foreign_code(None) or self._usage.missing_file()
+        is_alike = isinstance(claim, Alike)
+        foreign = self._usage.foreign_code(self._differences.all_files) if is_alike else None
+        return foreign or self._usage.missing_file()
+
     def _check(self, claim: Claim, load: Load) -> Plan | Proof | None:
-        if isinstance(claim, Stale):
-            return Proof.ALONE
         if isinstance(claim, Interleaved):
             return Proof.CONTRAST
         if isinstance(claim, Differ) and not (self._is_suspect or self._probe.subject):
@@ -130,11 +149,21 @@ class Controlled(Generic[C]):
             return None
         if not (alike := self._to_probe(claim)) or not self._differences.exist():
             return None
+        if not self._probe.subject and (observed := self._observed(alike)):
+            return observed
+        if self._is_suspect and not self._usage.is_complete:
+            return Proof.ALONE
         has_files = bool(self._differences.files_in(alike.subject))
-        step = self._probe.ask(alike, self._epochs.runs[alike.subject], has_files, load)
-        # Only marks can clear builds that have been seen to change.
-        is_cleared = isinstance(step, Plan) or step in (Proof.MARKED, Proof.UNUSED)
-        return Proof.ALONE if self._is_suspect and not is_cleared else step
+        return self._probe.ask(alike, self._epochs.runs[alike.subject], has_files, load)
+
+    def _observed(self, claim: Alike) -> Proof | None:
+        """None if what was observed does not settle it."""
+        if not (self._usage.is_complete and self._differences.is_proved_by_reading):
+            return None
+        self._used = self._usage.used(by_builds_alone=claim.of_builds)
+        if not self._differences.files or self._used.intersection(self._differences.files):
+            return Proof.OBSERVED
+        return None if self._usage.has_connected else Proof.UNUSED
 
     def _contrast(self, claim: Differ, load: Load) -> Plan | Proof | None:
         """None if the two cannot be shown to differ."""

@@ -1,8 +1,7 @@
-"""Finds out, in at most two builds, whether a variant's runs use its own copy.
+"""Finds out whether a variant's runs use its own copy, where that could not be observed.
 
-The first build marks the files that differ. If the marks show in its run and not in the plain
-variant's, all is well. Code that cannot be marked, such as data or what only the GPU executes,
-takes two steps: the fresh build must behave as the plain one did, and a spoiled one must not.
+It takes two builds. A fresh one must behave as the first did, and one in which the files that
+differ are broken must not.
 """
 
 from collections import defaultdict
@@ -39,10 +38,6 @@ class Probe:
         elif self.subject == event.variant.under(None):
             self._runs[event.variant.control].append(event)
 
-    @property
-    def executed(self) -> set[str]:
-        return {file for run in self._runs[Control.MARKED] for file in run.executed}
-
     def ask(
         self, claim: Alike, before: Sequence[Run], has_files: bool, load: Load
     ) -> Plan | Proof | None:
@@ -57,23 +52,12 @@ class Probe:
     def _next(
         self, claim: Alike, before: Sequence[Run], has_files: bool
     ) -> Variant | Trial | Proof | None:
-        subject, builds = claim.subject, self._builds
+        subject = claim.subject
         if claim.of_builds:
             return self._spoiling_breaks(subject) if has_files else None
-        if Control.MARKED not in builds:
-            return subject.under(Control.MARKED)
-        if builds[Control.MARKED].error:  # The marks broke it, so the build reads the files.
-            if Control.AGAIN not in builds:
-                return subject.under(Control.AGAIN)
-            return self._behaves_as_before(Control.AGAIN, claim, before) or Proof.SPOILED
-        signs = {sign for run in self._runs[Control.MARKED] for sign in run.signs}
-        if "shadowed" in signs:
-            return Proof.UNUSED
-        if "executed" in signs:
-            return self._marks_stay_at_home(subject)
-        if "linked" in signs:
-            return Proof.UNUSED
-        if step := self._behaves_as_before(Control.MARKED, claim, before):
+        if Control.AGAIN not in self._builds:
+            return subject.under(Control.AGAIN)
+        if step := self._behaves_as_before(claim, before):
             return step
         return self._spoiling_shows(subject, before) if has_files else Proof.REBUILT
 
@@ -82,33 +66,21 @@ class Probe:
             return subject.under(Control.SPOILED)
         return Proof.READ if build.error else Proof.UNUSED
 
-    def _marks_stay_at_home(self, subject: Variant) -> Trial | Proof:
-        marked, plain = self._runs[Control.MARKED][-1], self._runs[None][-1:]
-        if "executed" not in marked.signs or any("executed" in run.signs for run in plain):
-            return Proof.ALONE
-        if plain and plain[0].epoch == marked.epoch:
-            return Proof.MARKED
-        # After a pause the two runs must be made again, one after the other.
-        is_marked_next = plain and (plain[0].epoch or 0) > (marked.epoch or 0)
-        return Trial(marked.variant if is_marked_next else subject, control=True)
-
-    def _behaves_as_before(
-        self, fresh: Control, claim: Alike, before: Sequence[Run]
-    ) -> Trial | Proof | None:
+    def _behaves_as_before(self, claim: Alike, before: Sequence[Run]) -> Trial | Proof | None:
         """None if it does."""
-        runs = self._runs[fresh]
+        runs = self._runs[Control.AGAIN]
         old, new = (
             [shown for run in its if (shown := claim.judge(run.reading)) is not None]
             for its in (before, runs)
         )
-        if self._builds[fresh].error or (not new and len(runs) >= UNTESTABLE_STREAK):
+        if self._builds[Control.AGAIN].error or (not new and len(runs) >= UNTESTABLE_STREAK):
             return Proof.ALONE if old else None
         if any(new):
             return None if any(old) else Proof.ALONE
         enough = clean_runs_needed(sum(old) / len(old) / 2, self._confidence) if any(old) else 0
         if len(new) >= (enough or len(old) or 1):
             return Proof.ALONE if any(old) else None
-        return Trial(claim.subject.under(fresh), control=True)
+        return Trial(claim.subject.under(Control.AGAIN), control=True)
 
     def _spoiling_shows(self, subject: Variant, before: Sequence[Run]) -> Variant | Trial | Proof:
         spoiled, runs = subject.under(Control.SPOILED), self._runs[Control.SPOILED]
@@ -116,7 +88,7 @@ class Probe:
             return spoiled
         if self._builds[Control.SPOILED].error or any("missed" in run.signs for run in runs):
             return Proof.SPOILED
-        usual = {_manner(run.reading) for run in (*before, *self._runs[Control.MARKED])}
+        usual = {_manner(run.reading) for run in (*before, *self._runs[Control.AGAIN])}
         if any(_manner(run.reading) in usual for run in runs):
             return Proof.UNUSED
         return Proof.SPOILED if len(runs) >= _SPOILED_RUNS else Trial(spoiled, control=True)

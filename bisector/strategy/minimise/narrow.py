@@ -33,6 +33,7 @@ from bisector.strategy.minimise.tangle import Tangle
 from bisector.strategy.promise import Promise, failures_to_trust, passes_to_trust
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.rates import compare
+from bisector.strategy.reads import Reads
 
 _FAILURES_TO_MEASURE = 8
 _FAILURES_TO_CONFIRM = 4
@@ -55,7 +56,7 @@ class NarrowConclusion(Conclusion):
     hunks: tuple[int, ...] = ()
     roles: dict[int, Role] = field(default_factory=dict)
     unread: int = 0
-    """How many hunks lie in files that the depfile does not list."""
+    """How many hunks lie in files that no build or run read."""
     signature: Signature | None = None
     promise: Promise | None = None
 
@@ -79,14 +80,13 @@ class Narrowing:
         )
         self._dependencies = Dependencies(changes)
         self._tangle = Tangle(changes, self._subsets)
-        self._reads: set[str] = set()
+        self._reads = Reads()
 
     def tell(self, event: Build | Run) -> None:
         self._subsets.add(event)
-        if isinstance(event, Build):
-            self._reads.update(event.reads or ())
-            if error := self._subsets.own_error(event.variant.hunks):
-                self._dependencies.learn(event.variant.hunks, error)
+        self._reads.add(event)
+        if isinstance(event, Build) and (error := self._subsets.own_error(event.variant.hunks)):
+            self._dependencies.learn(event.variant.hunks, error)
 
     def ask(self, load: Load) -> Plan | NarrowConclusion:
         step = self._next(load)
@@ -271,7 +271,7 @@ class Narrowing:
         ]
 
     def _is_unread(self, change: Change) -> bool:
-        return bool(self._reads) and change.path not in self._reads
+        return not self._reads.may_include(change.path)
 
     def _role(self, hunk: int, best: Hunks) -> Role:
         without = self._subsets.state(best - {hunk})

@@ -124,6 +124,7 @@ class Search:
                 self._demand_clean({commit})
         if event.variant != self._variant(commit):
             return
+        self.survey.add_reads(event)
         if isinstance(event, Build):
             self.survey.add_build(commit, event)
             return

@@ -8,17 +8,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bisector.model.events import Build
+from bisector.model.events import Build, Run
 from bisector.model.reading import Jump, Reading, ways_of_failing
 from bisector.model.signature import Signature, marks
 from bisector.strategy.bounds import is_hopeless
 from bisector.strategy.rates import Floats, Grid, Tally, grid_for
+from bisector.strategy.reads import Reads
 from bisector.strategy.search.gaps import Gap
 from bisector.strategy.search.graph import Graph, Mask
 from bisector.strategy.search.posterior import Cells, Posterior
 
 _UNREAD_WEIGHT = 0.01
-"""For a commit that changes nothing in the depfile. Not 0, since a depfile can miss inputs."""
+"""For a commit that changes nothing that was read. Not 0, since other commits may read more."""
 _FIX_WEIGHT = 0.2
 """With ends on two branches, a regression on one is likelier than a fix on the other."""
 
@@ -42,7 +43,7 @@ class Survey:
         self.skipped[[graph.index[commit] for commit in skipped & graph.index.keys()]] = True
         self.set_aside = np.zeros(graph.size, bool)
         self._changes = {graph.index[c]: paths for c, paths in changes.items() if c in graph.index}
-        self._reads: set[str] = set()
+        self._reads = Reads()
         self.readings: dict[int, list[Reading]] = {}
         """Every run as it was read."""
         self.learnt: Signature | None = None
@@ -62,10 +63,11 @@ class Survey:
             self.blocked[commit] = Blockage(build.error.signature, build.is_unbuildable)
         else:
             self.built.add(commit)
-        if build.reads and not self._reads.issuperset(build.reads):
-            self._reads.update(build.reads)
-            self._outdate("prior", "cells", "posterior")
         self._outdate("inferred", "open", "gaps")
+
+    def add_reads(self, event: Build | Run) -> None:
+        if self._reads.add(event):
+            self._outdate("prior", "cells", "posterior", "gaps")
 
     def add_run(self, commit: int, reading: Reading) -> None:
         if self.set_aside[commit]:
@@ -212,7 +214,7 @@ class Survey:
         graph = self.graph
         weights = np.ones(graph.size)
         for commit, paths in self._changes.items():
-            inputs = len(self._reads.intersection(paths)) if self._reads else len(paths)
+            inputs = sum(map(self._reads.may_include, paths))
             weights[commit] = min(math.sqrt(inputs), 8) or _UNREAD_WEIGHT
         weights[graph.good_side] *= _FIX_WEIGHT
         weights[graph.boundary | self.set_aside] = 0

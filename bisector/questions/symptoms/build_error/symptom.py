@@ -34,7 +34,7 @@ class BuildFails(Symptom):
         return bool(self.case.tests or (self.case.files and not self.case.standalone))
 
     def check(self, asked: ToCheck) -> Claiming[CheckConclusion]:
-        check = self._plain.check(replace(asked, runs=1, is_stale=lambda variant, failed: False))
+        check = self._plain.check(replace(asked, runs=1))
         return OfBuilds(check, by_match=self._by_match, has_bad_end=False)
 
     def search(self, asked: ToSearch) -> Claiming[SearchConclusion]:

@@ -1,0 +1,114 @@
+"""Finds the code that a command took from elsewhere although it should have come from the copy."""
+
+import filecmp
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bisector.lab import inputs
+from bisector.lab.observer.journal import is_machine_code
+from bisector.lab.observer.trace import Trace, within
+from bisector.model.seen import Foreign
+
+_LIBRARY = re.compile(r".*\.(?:a|so[.\d]*)")
+_COMMENT = re.compile(rb"(?m)^\s*(?:#(?:\s|$)|//|/\*|\*).*")
+_SHARE_OF_WORDS = 0.5
+_MOST_BYTES = 1 << 20
+
+
+class ForeignCode:
+    """One of these serves all the runs of a build, so each outside file is compared only once."""
+
+    def __init__(
+        self, copy: Path, files: Iterable[str], products: Collection[str], checkout: str | None
+    ) -> None:
+        self._copy, self._products, self._checkout = copy, products, checkout
+        self._by_name = defaultdict(list)
+        for file in files:
+            self._by_name[_name_of(file)].append(file)
+        self._namesakes: dict[str, list[str]] = {}
+
+    def used_by(self, trace: Trace, own_reads: set[str], *, is_build: bool) -> Iterator[Foreign]:
+        elsewhere = inputs.outside(trace.read - trace.written)
+        in_checkout = within(self._checkout, elsewhere) if self._checkout else set()
+        for name in sorted(in_checkout):
+            path = f"{self._checkout}/{name}"
+            if self._differs(path, name):
+                yield Foreign(path, "checkout", name if name not in self._products else "")
+            elif not (self._copy / name).exists() and _is_stray_code(
+                path, Path(self._checkout or "")
+            ):
+                yield Foreign(path, "checkout")
+        for path in sorted(elsewhere - {f"{self._checkout}/{name}" for name in in_checkout}):
+            unused = [own for own in self._copies_of(path) if own not in own_reads]
+            if unused and len(unused) == len(self._copies_of(path)):
+                if sources := [own for own in unused if own not in self._products]:
+                    yield Foreign(path, "installed", sources[0])
+                elif _LIBRARY.fullmatch(path) or not is_build:
+                    yield Foreign(path, "installed")
+            elif not is_build and path in trace.opened and _is_in_a_cache(path):
+                yield Foreign(path, "cache")
+
+    def _differs(self, path: str, own: str) -> bool:
+        with suppress(OSError):
+            is_file = (self._copy / own).is_file() and Path(path).is_file()
+            return is_file and not filecmp.cmp(path, self._copy / own, shallow=False)
+        return False
+
+    def _copies_of(self, path: str) -> list[str]:
+        """The copy's files of which this one is another version."""
+        if path not in self._namesakes:
+            same_name = self._by_name.get(_name_of(path), [])
+            folder = Path(path).parent.name
+            in_same_folder = [own for own in same_name if Path(own).parent.name == folder]
+            candidates = in_same_folder or (same_name if len(same_name) <= 4 else [])
+            alike = [own for own in candidates if _are_alike(Path(path), self._copy / own)]
+            is_stale = all(self._differs(path, own) for own in alike)
+            self._namesakes[path] = alike if is_stale else []
+        return self._namesakes[path]
+
+
+def _name_of(path: str) -> str:
+    """A library's name is the same in all its versions."""
+    name = path.rpartition("/")[2]
+    return name.partition(".so.")[0] + ".so" if ".so." in name else name
+
+
+def _are_alike(outside: Path, own: Path) -> bool:
+    if is_machine_code(outside):
+        is_a_tool = outside.parent in (Path("/bin"), Path("/usr/bin"))
+        return is_machine_code(own) and not is_a_tool
+    with suppress(OSError):
+        theirs, ours = _words(outside), _words(own)
+        return bool(ours) and len(theirs & ours) >= _SHARE_OF_WORDS * len(theirs | ours)
+    return False
+
+
+def _words(file: Path) -> set[bytes]:
+    if not file.is_file():
+        return set()
+    with file.open("rb") as stream:
+        return set(re.findall(rb"\w+", _COMMENT.sub(b"", stream.read(_MOST_BYTES))))
+
+
+def _is_in_a_cache(path: str) -> bool:
+    """Machine code in a hidden folder of the home, or in a folder that is named as a cache."""
+    if hidden := re.match(rf"{re.escape(str(Path.home()))}(?=/\.(?!local/))", path):
+        return _is_stray_code(path, Path(hidden[0]))
+    named = re.match(r"(?i)(.*?)/(?:[^/]*[._-])?caches?/", path)
+    return bool(named and _is_stray_code(path, Path(named[1])))
+
+
+def _is_stray_code(path: str, top: Path) -> bool:
+    """Machine code below `top` that is no part of an installed toolkit or environment."""
+    if re.search(r"-packages/|/lib/python", path) or not is_machine_code(path):
+        return False
+    between = (folder for folder in Path(path).parents if top in folder.parents)
+    return not any(
+        all(os.path.isdir(folder / part) for part in ("bin", "lib"))  # noqa: PTH112
+        and not (folder / "CMakeCache.txt").exists()
+        for folder in between
+    )

@@ -1,0 +1,1 @@
+"""Records which files a command reads and writes. See docs/controls.md."""

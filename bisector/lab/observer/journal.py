@@ -1,0 +1,214 @@
+"""Puts back the files outside the copy that a command has changed.
+
+A journal is a folder. For each changed path it holds a link to that path, and beside the link, with
+the ending `.old`, the file as it was. A path that did not exist has no such file. Journals lie with
+the evidence and not in the cache, since they may hold the only copy of a user's file.
+"""
+
+import os
+import shutil
+import stat
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.errors import MachineFault
+from bisector.system import folders, tree
+
+_SLACK_SECONDS = 0.25
+_SPARED = ".before-bisect-kernel"
+
+
+def state_of(path: Path) -> list[int] | None:
+    """What shows that a file has changed. None if it is not there."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return [stat.S_IFDIR]
+    return [stat.S_IFMT(status.st_mode), status.st_size, status.st_mtime_ns]
+
+
+def is_machine_code(path: Path | str) -> bool:
+    """A program, a library, an object file or a cubin."""
+    with suppress(OSError):
+        if (file := Path(path)).is_file():
+            with file.open("rb") as stream:
+                return stream.read(4) in (b"\x7fELF", b"!<ar")
+    return False
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    original: Path | None
+    time: int
+
+    @property
+    def is_as_it_was(self) -> bool:
+        return state_of(self.path) == (state_of(self.original) if self.original else None)
+
+    @property
+    def has_content(self) -> bool:
+        """False for a folder or an empty file, such as a lock, unless it took a file's place."""
+        states = (state_of(its) for its in (self.path, self.original) if its)
+        return any(state and state[1:2] not in ([], [0]) for state in states)
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.kind = folder.name.split("-")[1]
+        # The trace grows with every call, so it must be on a local disk.
+        self.trace = Path(tempfile.gettempdir(), f"bisect-kernel-{folder.name}")
+
+    @classmethod
+    def begin(cls, kind: str) -> "Journal":
+        journal = cls(_journals() / f"{time.time_ns()}-{kind}-{uuid.uuid4().hex}")
+        journal.folder.mkdir(parents=True, mode=0o700)
+        journal.trace.touch(0o600, exist_ok=False)
+        return journal
+
+    @classmethod
+    def all(cls) -> list["Journal"]:
+        """Those of commands that are under way, and those that wait to be undone. Oldest first."""
+        return list(map(cls, sorted(_journals().glob("[0-9]*-*-*"))))
+
+    def entries(self) -> list[Change]:
+        entries = []
+        with suppress(FileNotFoundError):  # Another command's journal may go while it is read.
+            for entry in self.folder.iterdir():
+                with suppress(FileNotFoundError):
+                    if not entry.suffix:
+                        saved = entry.with_suffix(".old")
+                        original = saved if os.path.lexists(saved) else None
+                        moment = entry.lstat().st_mtime_ns
+                        entries.append(Change(entry.readlink(), original, moment))
+        return entries
+
+    def changes(self) -> list[Change]:
+        return [entry for entry in self.entries() if not entry.is_as_it_was]
+
+    def has_products(self) -> bool:
+        """Whatever a build leaves outside is a product. A run may keep logs and results there."""
+        if self.kind == "run":
+            return any(is_machine_code(change.path) for change in self.changes())
+        return any(change.has_content for change in self.changes())
+
+    def store_products(self, folder: Path) -> None:
+        """Copies what the command wrote into `folder`, under its full path."""
+        for change in self.changes():
+            stored, state = folder.joinpath(*change.path.parts[1:]), state_of(change.path)
+            if state == [stat.S_IFDIR]:
+                stored.mkdir(parents=True, exist_ok=True)
+            elif state and state[0] in (stat.S_IFREG, stat.S_IFLNK):
+                stored.parent.mkdir(parents=True, exist_ok=True)
+                tree.remove(stored)
+                shutil.copy2(change.path, stored, follow_symlinks=False)
+
+    def install(self, folder: Path) -> set[str]:
+        """Puts stored products where they were written. Returns their paths."""
+        installed = set()
+        for name, (mode, _, _) in tree.listing(folder).items():
+            path, entry = Path("/", name), self.folder / uuid.uuid4().hex
+            if mode == stat.S_IFDIR and path.is_dir():
+                continue
+            if os.path.lexists(path):
+                _put(path, entry.with_suffix(".old"))
+            entry.symlink_to(path)
+            _put(folder / name, path)
+            installed.add(str(path))
+        return installed
+
+    def leave_to_undo(self) -> None:
+        (self.folder / "ended.txt").touch()
+        self.trace.unlink(missing_ok=True)
+
+    def discard(self) -> None:
+        """The folder is renamed first, since half a journal would be misread."""
+        self.trace.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder.rename(self.folder.with_name(f"done-{self.folder.name}")))
+
+    def last_activity(self) -> float:
+        signs = (self.folder, self.trace)
+        return max(sign.stat().st_mtime for sign in signs if sign.exists())
+
+    @property
+    def has_ended(self) -> bool:
+        return (self.folder / "ended.txt").exists()
+
+
+def _journals() -> Path:
+    return folders.state() / "originals"
+
+
+def undo_all() -> None:
+    """No command may be under way. A journal that has not ended is that of a killed invocation."""
+    journals = Journal.all()
+    to_undo = [journal for journal in journals if journal.has_ended or journal.has_products()]
+    until = max((journal.last_activity() for journal in to_undo), default=0) + _SLACK_SECONDS
+    entries = [entry for journal in to_undo for entry in journal.entries()]
+    # If several commands changed one path, the first of them saved the user's own file.
+    first: dict[Path, Change] = {}
+    for entry in sorted(entries, key=lambda its: its.time):
+        first.setdefault(entry.path, entry)
+    for change in sorted(first.values(), key=_undoing_order):
+        try:
+            _undo(change, until)
+        except OSError as error:
+            raise MachineFault(
+                f"cannot put {change.path} back as it was: {error.strerror}. Your own file is kept "
+                f"as {change.original}. Remove the obstacle, and try again."
+            ) from None
+    for journal in journals:
+        journal.discard()
+
+
+def _undoing_order(change: Change) -> tuple[bool, int]:
+    """New paths go first, from the leaves up. Then old ones come back, from the root down."""
+    depth = len(change.path.parts)
+    return (True, depth) if change.original else (False, -depth)
+
+
+def _undo(change: Change, until: float) -> None:
+    path, original, state = change.path, change.original, state_of(change.path)
+    if change.is_as_it_was:
+        return
+    if state and state != [stat.S_IFDIR] and path.lstat().st_ctime > until:
+        # Someone has replaced it since the command ended, so both versions are kept.
+        if original:
+            _put(original, path.with_name(path.name + _SPARED))
+    elif original:
+        _put(original, path)
+    else:
+        remove_new(path)
+
+
+def remove_new(path: Path) -> None:
+    """A folder stays if something else has been put in it."""
+    with suppress(OSError):
+        path.rmdir() if state_of(path) == [stat.S_IFDIR] else path.unlink()
+
+
+def _put(file: Path, path: Path) -> None:
+    """Makes `path` the same as `file`, which stays. A folder is made without its content."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if (state_of(file) == [stat.S_IFDIR]) != (state_of(path) == [stat.S_IFDIR]):
+        remove_new(path)
+    if state_of(file) == [stat.S_IFDIR]:
+        path.mkdir(stat.S_IMODE(file.stat().st_mode), exist_ok=True)
+    elif not os.access(path.parent, os.W_OK):
+        shutil.copy2(file, path)
+    else:
+        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            os.link(file, partial, follow_symlinks=False)
+        except OSError:
+            shutil.copy2(file, partial, follow_symlinks=False)
+        partial.replace(path)
+        partial.unlink(missing_ok=True)  # Renaming leaves it if both were one file already.

@@ -1,0 +1,43 @@
+"""Gives a copy's files the order in time that they would have in a checkout.
+
+Make remakes a tracked file whose generator is newer. So a file that a later commit changed is newer
+here too, and a patched file is the newest.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from bisector.model.files import PLAIN_MODE, File
+from bisector.model.text import to_bytes, to_text
+from bisector.source.entry import Commit, Entry
+
+_AGES = ".git/ages"
+"""Paths, separated by NULs, newest first. An empty one ends a group of the same age."""
+_MOST_COMMITS = 200
+_STEP_NS = 1000
+
+
+def ages(commit: Commit, entries: Mapping[str, Entry]) -> File:
+    patched = [p for p, entry in entries.items() if commit.tree.get(p, entry) != entry]
+    log = commit.repository.git(
+        "rev-list", f"--max-count={_MOST_COMMITS}", "--first-parent", "--parents", commit.name, "--"
+    )
+    parents = {line.split()[0]: line.split()[1:] for line in log.splitlines()}
+    groups = [patched, *commit.repository.changed_paths(parents, []).values()]
+    names = (name for group in groups for name in (*group, ""))
+    return _AGES, PLAIN_MODE, to_bytes("\0".join(names))
+
+
+def set_times(copy: Path, names: Iterable[str]) -> None:
+    if not (copy / _AGES).exists():
+        return
+    age_of: dict[str, int] = {}
+    oldest = 0
+    for name in to_text((copy / _AGES).read_bytes()).split("\0"):
+        age_of.setdefault(name, oldest)
+        oldest += not name
+    now = (copy / _AGES).stat().st_mtime_ns  # By the file system's clock, which the products get.
+    for name in names:
+        then = now - _STEP_NS * age_of.get(name, oldest)
+        os.utime(copy / name, ns=(then, then), follow_symlinks=False)

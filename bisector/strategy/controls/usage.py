@@ -1,0 +1,90 @@
+"""Decides from what was observed whether the runs used the code that a verdict speaks of."""
+
+import re
+from collections.abc import Collection
+
+from bisector.model.events import Build, Run
+from bisector.model.seen import Foreign
+
+_BUNDLED = re.compile(r"(?i)(?:^|/)_?(?:third[_-]?party|3rd[_-]?party|vendor\w*|extern\w*|deps)/")
+"""A project may bundle a library, and still be meant to use the one that is installed."""
+
+
+def _quoted(path: str) -> str:
+    """A reason goes into Markdown as it is."""
+    return "`" + re.sub(r"[^\w./+@~= -]", "?", path) + "`"
+
+
+class Usage:
+    def __init__(self) -> None:
+        self.is_complete = True
+        """Whether every build and run was observed throughout."""
+        self.has_connected = False
+        self._read_by_builds: set[str] = set()
+        self._read_by_runs: set[str] = set()
+        self._runs_use_products = False
+        self._foreign: dict[Foreign, None] = {}
+        self._lacked_by_failures: set[str] = set()
+        self._done_without: set[str] = set()
+
+    def add(self, event: Build | Run) -> None:
+        if isinstance(event, Build) and event.error and not event.log:
+            return  # Its patch did not apply, so no command ran.
+        if event.seen is None:
+            self.is_complete = False
+            return
+        self.is_complete &= not event.seen.blind
+        self._foreign |= dict.fromkeys(event.seen.foreign)
+        if isinstance(event, Build):
+            self._read_by_builds.update(event.reads or ())
+            return
+        self.has_connected |= event.seen.has_connected
+        self._read_by_runs.update(event.seen.reads)
+        self._runs_use_products |= event.seen.used_products
+        if event.reading.outcome == "pass" or event.reading.count:
+            self._done_without.update(event.seen.lacked)
+        elif event.reading.failed:
+            self._lacked_by_failures.update(event.seen.lacked)
+
+    def used(self, *, by_builds_alone: bool) -> set[str]:
+        """What a build read reaches a run only through its products."""
+        counts_builds = by_builds_alone or self._runs_use_products
+        return self._read_by_runs | (self._read_by_builds if counts_builds else set())
+
+    def missing_file(self) -> str | None:
+        """A reason to stop, if runs may have failed for want of an untracked file."""
+        if not (suspects := self._lacked_by_failures - self._done_without):
+            return None
+        file = min(suspects)
+        return (
+            f"the failing runs looked for {_quoted(file)}, which is in your checkout but not in "
+            f"git. Add {_quoted(f'--file {file}')}, or make it with `--build` if it is compiled"
+        )
+
+    def foreign_code(self, differing: Collection[str] | None) -> str | None:
+        """A reason to stop, if code came from elsewhere. With one source, `differing` is None."""
+        for foreign in self._foreign:
+            path = _quoted(foreign.path)
+            own = _quoted(foreign.hides) if foreign.hides else "what was built"
+            is_harmless = (
+                _BUNDLED.search(foreign.hides)
+                if differing is None
+                else foreign.hides not in differing
+            )
+            if foreign.hides and is_harmless:
+                continue
+            if foreign.place == "checkout":
+                return (
+                    f"the commands use {path} from your checkout, and not the commit under test. "
+                    "Let them use relative paths, or add the file with `--file` if it is a fixture"
+                )
+            if foreign.place == "cache":
+                return (
+                    f"the runs load {path}, which may have been compiled from other code. Delete "
+                    "that cache, and each build will get its own"
+                )
+            return (
+                f"the commands use {path} in place of {own}. "
+                "Let them find the copy's own first, or uninstall the other"
+            )
+        return None
