@@ -15,8 +15,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchmarks.projects import LAYOUTS
+from benchmarks import known_projects, projects
 
+LAYOUTS = projects.LAYOUTS | known_projects.LAYOUTS
 COMMITS, CULPRIT = 10, 6
 
 
@@ -24,6 +25,7 @@ class Project:
     def __init__(self, layout, top, wrong_at):
         self.layout, self.top, self.folder = layout, top, top / "repo"
         self.env = os.environ | {"BISECT_KERNEL_HOME": str(top / "home")}
+        self.env["XDG_CACHE_HOME"] = str(top / "user-cache")
         for role in ("AUTHOR", "COMMITTER"):
             self.env |= {f"GIT_{role}_NAME": "A", f"GIT_{role}_EMAIL": "a@example.invalid"}
         self.repositories = [self.folder]

@@ -132,6 +132,23 @@ def program(tmp_path, monkeypatch):
     return install
 
 
+@pytest.fixture(scope="session")
+def static_cat(tmp_path_factory):
+    """Prints one file, or copies it to a second, out of the observer's sight."""
+    source = """#include <stdio.h>
+    int main(int count, char **names) {
+      FILE *from = fopen(names[1], "r"), *to = count > 2 ? fopen(names[2], "w") : stdout;
+      if (!from) return perror(names[1]), 1;
+      for (int letter; (letter = getc(from)) != EOF;) putc(letter, to);
+    }"""
+    file = tmp_path_factory.mktemp("static") / "static-cat"
+    if subprocess.run(
+        ["cc", "-static", "-xc", "-", "-o", file], input=source, text=True
+    ).returncode:
+        pytest.skip("the static C library is missing")
+    return file
+
+
 @pytest.fixture
 def gpus(program, monkeypatch):
     """Stands in for nvidia-smi, whose real line is `0, GPU-…, NVIDIA H100 80GB HBM3, 9.0, 580…`."""

@@ -1,8 +1,12 @@
 """When a build, or a build folder, may be used again."""
 
 import os
+import subprocess
+
+import pytest
 
 import bisector
+from bisector.system import folders
 
 
 def check(repo, **keys):
@@ -58,3 +62,95 @@ def test_an_incremental_build_sees_no_source_of_the_commit_built_before(repo):
     result = bisector.bisect(repo=repo, good=commits[0], jobs=1, **keys)
     assert (result.verdict, result.data["commit"]) == ("regression", commits[5])
     assert "confirmed by clean builds" in bisector.render(result)
+
+
+def test_any_variable_is_an_input_but_those_of_the_login(repo, monkeypatch):
+    repo.commit({"build.sh": 'echo "exit ${STAGES:-0}" > k'})
+    keys = {"build": "sh build.sh", "run": "sh k"}
+    assert check(repo, **keys) == ("pass", 1)
+    for name in ("SSH_CONNECTION", "SLURM_JOB_ID", "TMUX_PANE", "HOSTNAME", "XDG_SESSION_ID"):
+        monkeypatch.setenv(name, "another")
+    monkeypatch.setenv("PATH", os.environ["PATH"].partition(":")[0], prepend=":")
+    assert check(repo, **keys) == ("pass", 0)
+    monkeypatch.setenv("STAGES", "1 # private-value")
+    assert check(repo, **keys) == ("fail", 1)
+    assert b"private-value" not in (folders.state() / "evidence.sqlite").read_bytes()
+
+
+def test_an_outside_header_that_appears_earlier_on_the_search_path_is_built(repo, tmp_path):
+    script = f"cc -I{tmp_path}/first -Isecond k.c"
+    source = "#include <k.h>\nint main(void) { return WRONG; }"
+    repo.commit({"build.sh": script, "k.c": source, "second/k.h": "#define WRONG 0"})
+    (tmp_path / "first").mkdir()
+    keys = {"build": "sh build.sh", "run": "./a.out"}
+    assert [check(repo, **keys) for _ in range(2)] == [("pass", 1), ("pass", 0)]
+    (tmp_path / "first/k.h").write_text("enum { WRONG = sizeof(char) };")
+    assert check(repo, **keys) == ("fail", 1)
+
+
+def test_a_build_that_cannot_be_observed_is_not_reused(repo, tmp_path, static_cat):
+    repo.commit()
+    keys = {"build": f"{static_cat} {tmp_path}/k > k", "run": "sh k"}
+    for status, verdict in enumerate(("pass", "fail")):
+        (tmp_path / "k").write_text(f"exit {status}")
+        assert check(repo, **keys) == (verdict, 1)
+
+
+def test_a_build_that_a_daemon_does_is_not_shared(repo, tmp_path):
+    commits = repo.history(".F")
+    requests, replies = tmp_path / "requests", tmp_path / "replies"
+    os.mkfifo(requests), os.mkfifo(replies)
+    serve = f'while read top < {requests}; do cp "$top/run.sh" "$top/k"; echo > {replies}; done'
+    keys = {"build": f"pwd > {requests}; read done < {replies}", "run": "sh k"}
+    with subprocess.Popen(["sh", "-c", serve]) as daemon:
+        try:
+            assert [check(repo, revs=[it], **keys) for it in commits] == [("pass", 1), ("fail", 1)]
+        finally:
+            daemon.kill()
+
+
+SOURCE = {
+    "k.c": "#include <k.h>\nint main(void) { return WRONG; }\n",
+    "first/other.h": "",
+    "second/k.h": "#define WRONG 0\n",
+    "parts/a.txt": "",
+    "run.sh": "./a.out",
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"README.md": "new", "first/other.h": "edited"}, ("pass", 0)),
+        ({"run.sh": "exit 1"}, ("fail", 0)),
+        ({"parts/a.txt": "only its name is used"}, ("pass", 0)),
+        ({"second/k.h": "#define WRONG 1\n"}, ("fail", 1)),
+        ({"first/k.h": "#define WRONG 1\n"}, ("fail", 1)),
+        ({"zeroth/k.h": "#define WRONG 1\n"}, ("fail", 1)),
+        ({"parts/b.txt": ""}, ("pass", 1)),
+        ({"second/k.h": None}, ("unbuildable", 1)),
+    ],
+)
+def test_a_commit_shares_a_build_unless_it_changes_what_that_looked_at(repo, change, expected):
+    repo.commit(SOURCE)
+    keys = {"build": "ls parts > names; cc -Izeroth -Ifirst -Isecond k.c", "run": "sh run.sh"}
+    assert check(repo, **keys) == ("pass", 1)
+    repo.commit(change)
+    assert check(repo, **keys) == expected
+
+
+def test_commits_that_share_a_build_each_run_their_own_files_by_its_full_paths(repo, gpus):
+    gpus("H100, 9.0", "H100, 9.0")
+    commits = repo.history(".F.F")
+    keys = {"build": 'echo "sh $PWD/run.sh" > start', "run": "sh start", "jobs": 1}
+    result = bisector.check(repo=repo, revs=commits, runs=5, **keys)
+    assert [row["failures"] for row in result.data["revisions"]] == [0, 5, 0, 5]
+    assert result.data["builds"] == 1
+
+
+def test_a_shared_build_is_not_lent_once_an_outside_input_has_changed(repo, tmp_path):
+    commits = repo.history("..")
+    for status, verdict in enumerate(("pass", "fail")):
+        (tmp_path / "k").write_text(f"exit {status}")
+        keys = {"revs": [commits[status]], "build": f"cp {tmp_path}/k .", "run": "sh k"}
+        assert check(repo, **keys) == (verdict, 1)

@@ -9,7 +9,7 @@ import pytest
 import bisector
 from bisector import Mistake
 from bisector.system.machine import Choice, gpus_under, pin
-from tests.conftest import FAILING, Repo, cli
+from tests.conftest import FAILING, PASSING, Repo, cli
 
 STOPPED = {"runs": 3, "max_runs": 1}
 
@@ -20,45 +20,47 @@ def venv(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     (site,) = tmp_path.glob("venv/lib/*/site-packages")
     (site / "engine-1.0.dist-info").mkdir()
-    (tmp_path / "venv/bin/tester").write_text(f"#!{tmp_path}/venv/bin/python\n")
+    (site / "engine.py").write_text("VERSION = 1")
+    (tmp_path / "venv/bin/tester").write_text(f"#!{tmp_path}/venv/bin/python\nimport engine\n")
     (tmp_path / "venv/bin/tester").chmod(0o755)
     return site
 
 
 def upgrade(site):
     (site / "engine-1.0.dist-info").rename(site / "engine-2.0.dist-info")
+    (site / "engine.py").write_text("VERSION = 2.0")
 
 
 @pytest.mark.parametrize("via", [None, "env"])
-@pytest.mark.parametrize("name", ["STAGES", "DECLARED", "CUDA_LAUNCH_BLOCKING"])
+@pytest.mark.parametrize("name", ["STAGES", "SLURM_NTASKS", "ONLY_A_SCRIPT_READS_THIS"])
 def test_a_changed_variable_is_named_and_its_value_is_not(repo, monkeypatch, name, via):
     repo.commit()
     monkeypatch.setenv(name, "old-secret")
-    bisector.check(repo=repo, run=": ${STAGES}", env=["DECLARED"], via=via, **STOPPED)
+    bisector.check(repo=repo, run=": ${STAGES}", env=["SLURM_NTASKS"], via=via, **STOPPED)
     monkeypatch.setenv(name, "new-secret")
     said = cli("resume").stderr
     assert f"began: ${name}." in said and "secret" not in said
     monkeypatch.setenv(name, "old-secret")
-    monkeypatch.setenv("UNRELATED", "1")
+    monkeypatch.setenv("SSH_TTY", "/dev/pts/99")
     assert bisector.resume(max_runs=9).verdict == "pass"
 
 
 @pytest.mark.parametrize(
     "keys",
     [
-        {"run": "$TOP/venv/bin/python -c pass"},
+        {"run": "$TOP/venv/bin/python -c 'import engine'"},
         {"run": "$TOP/venv/bin/tester", "via": "env"},
-        {"run": ". $TOP/venv/bin/activate && python -c pass"},
+        {"run": ". $TOP/venv/bin/activate && python -c 'import engine'"},
         {"run": "PATH=$TOP/venv/bin:$PATH sh outer.sh"},
         {"run": "true", "build": "PATH=$TOP/venv/bin:$PATH sh outer.sh"},
     ],
 )
 def test_an_upgraded_package_is_named(repo, venv, tmp_path, monkeypatch, keys):
     monkeypatch.setenv("TOP", str(tmp_path))
-    repo.commit({"outer.sh": "sh tools/inner.sh", "tools/inner.sh": "python3 -c pass"})
+    repo.commit({"outer.sh": "sh tools/inner.sh", "tools/inner.sh": "python3 -c 'import engine'"})
     bisector.check(repo=repo, **keys, **STOPPED)
     upgrade(venv)
-    with pytest.raises(Mistake, match=r"package engine \(was 1.0\)"):
+    with pytest.raises(Mistake, match=r"package engine \(was 1.0\)|site-packages/engine.py"):
         bisector.resume()
 
 
@@ -74,9 +76,29 @@ def test_the_repositorys_own_install_is_no_condition(repo, venv, tmp_path):
     repo.commit()
     origin = {"url": repo.folder.as_uri(), "dir_info": {"editable": True}}
     (venv / "engine-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
-    bisector.check(repo=repo, run=f"{tmp_path}/venv/bin/python -c pass", **STOPPED)
+    bisector.check(repo=repo, run=f"{tmp_path}/venv/bin/python -c pass", via="env", **STOPPED)
     upgrade(venv)
     assert bisector.resume(max_runs=9).verdict == "pass"
+
+
+def test_an_input_that_changes_between_two_runs_stops_the_investigation(repo, tmp_path):
+    repo.commit()
+    (model := tmp_path / "model").write_text("old")
+
+    def replace_the_model(line, is_status):
+        if "run 1:" in line:
+            model.write_text("newer")
+
+    with pytest.raises(Mistake, match=f"began: {model}"):
+        bisector.check(repo=repo, run=f"cat {model}", runs=5, progress=replace_the_model)
+
+
+def test_a_fixs_failures_do_not_count_once_an_outside_file_is_mended(repo, tmp_path):
+    repo.commit(FAILING)
+    keys = {"fix": repo.patch({"run.sh": f". {tmp_path}/library"}), "run": "sh run.sh"}
+    for library, verdict in ((FAILING, "not-fixed"), (PASSING, "fixed")):
+        (tmp_path / "library").write_text(library["run.sh"])
+        assert bisector.validate(repo=repo, confidence=0.75, **keys).verdict == verdict
 
 
 def test_inspecting_a_command_runs_none_of_it(repo, tmp_path):
@@ -96,7 +118,7 @@ def test_a_header_without_a_suffix_is_an_input_and_a_counter_is_not(repo, tmp_pa
     assert bisector.check(**keys, runs=1).data["builds"] == 0
     (outside / "barrier").write_text("#define WRONG 1\n")
     assert bisector.check(**keys, runs=1).verdict == "fail"
-    with pytest.raises(Mistake, match=f"headers in {outside}"):
+    with pytest.raises(Mistake, match=f"{outside}/barrier"):
         bisector.resume(stopped.id)
 
 

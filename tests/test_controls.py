@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -17,10 +18,11 @@ from tests.conftest import FAILING, PASSING, SCRIPTS
 PYTHON = '"Doc"\nfrom __future__ import annotations\n@exit\ndef f(): 0\n#'
 
 
-@pytest.fixture
-def prefix(tmp_path):
+@pytest.fixture(params=["observed", "unseen"])
+def prefix(request, tmp_path):
     """Commands with which every build installs over the last."""
-    return {"build": f"cp run.sh {tmp_path}/installed", "run": f". {tmp_path}/installed"}
+    copy = "cp" if request.param == "observed" else request.getfixturevalue("static_cat")
+    return {"build": f"{copy} run.sh {tmp_path}/installed", "run": f". {tmp_path}/installed"}
 
 
 def c_history(repo, states):
@@ -34,8 +36,8 @@ def c_history(repo, states):
 def test_a_shared_prefix_does_not_move_the_culprit(repo, prefix, jobs):
     commits = repo.history("......FFFF")
     result = bisector.bisect(repo=repo, good=commits[0], jobs=jobs, **prefix)
-    assert (result.data["commit"], result.data["control"]) == (commits[6], "alone")
-    assert "**A control failed:**" in bisector.render(result)
+    control = "contrast" if prefix["build"].startswith("cp") else "alone"
+    assert (result.data["commit"], result.data["control"]) == (commits[6], control)
 
 
 def test_a_search_that_builds_one_at_a_time_resumes(repo, prefix):
@@ -55,7 +57,6 @@ def test_a_shared_prefix_hides_no_fix_and_passes_no_placebo(repo, prefix):
         result = bisector.validate(repo=repo, fix=fix, jobs=1, **prefix)
         assert result.headline == "fix: 473→0, revert: 473"
         assert result.data["arms"]["fix"]["failures"] == 0
-    assert "shuffled" not in bisector.render(result)
     assert bisector.validate(repo=repo, fix=placebo, **prefix).verdict == "not-fixed"
 
 
@@ -73,8 +74,9 @@ def test_a_cached_build_that_another_has_overwritten_is_built_again(repo, prefix
 
 def test_a_cached_build_that_behaves_as_before_is_not_built_again(repo):
     good, bad = repo.history(".F")
-    checks = [bisector.check(repo=repo, revs=[rev], runs=1, **SCRIPTS) for rev in (good, bad, good)]
-    assert [result.data["builds"] for result in checks] == [1, 1, 0]
+    keys = {"repo": repo, "runs": 1, "build": "cp run.sh built", "run": "sh built"}
+    checks = [bisector.check(revs=[rev], **keys).data for rev in (good, bad, good)]
+    assert [(its["builds"], its["control"]) for its in checks] == [(1, None), (1, None), (0, None)]
 
 
 def test_a_shared_prefix_does_not_mislead_a_narrowing(repo, tmp_path):
@@ -128,7 +130,7 @@ def test_data_that_is_installed_is_noticed_too(repo, tmp_path):
     repo.commit({"state": "1"})
     commands = {"build": f"cp state {tmp_path}/state", "run": f"exit $(cat {tmp_path}/state)"}
     result = bisector.validate(repo=repo, fix=repo.patch({"state": "0"}), jobs=1, **commands)
-    assert (result.verdict, result.data["control"]) == ("fixed", "alone")
+    assert result.verdict == "fixed" and not (tmp_path / "state").exists()
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
@@ -141,10 +143,11 @@ def test_cmake_may_build_outside_the_copy(repo, tmp_path):
     assert result.data["commit"] == commits[2]
 
 
-def test_a_cache_that_nothing_clears_stops_the_verdict_and_spoils_no_later_one(repo, tmp_path):
+def test_a_cache_that_the_user_has_filled_stops_the_verdict_and_spoils_no_later_one(repo, tmp_path):
     cached = f"[ -e {tmp_path}/cache ] || cp run.sh {tmp_path}/cache; . {tmp_path}/cache"
     repo.commit(FAILING | {"jit.sh": f"[ -e {tmp_path}/off ] && exec sh run.sh; {cached}"})
     fix = repo.patch(PASSING)
+    (tmp_path / "cache").write_text(FAILING["run.sh"])
     result = bisector.validate(repo=repo, fix=fix, run="sh jit.sh")
     assert result.headline.startswith("inconclusive: the runs do not use the files that differ")
     assert "`run.sh`" in bisector.render(result)
@@ -152,9 +155,11 @@ def test_a_cache_that_nothing_clears_stops_the_verdict_and_spoils_no_later_one(r
     assert bisector.validate(repo=repo, fix=fix, run="sh jit.sh").verdict == "fixed"
 
 
-def test_a_binary_from_outside_is_noticed_although_the_build_reads_the_files(repo):
+@pytest.mark.parametrize("via", [None, "env"])
+def test_a_binary_from_outside_is_noticed_although_the_build_reads_the_files(repo, via):
     commits = c_history(repo, ".F")
-    result = bisector.bisect(repo=repo, good=commits[0], build="cc k.c", run="true")
+    keys = {"build": "cc k.c", "run": "true", "via": via, "min_rate": "20%"}
+    result = bisector.bisect(repo=repo, good=commits[0], **keys)
     assert (result.verdict, result.data["control"]) == ("inconclusive", "unused")
 
 
@@ -165,19 +170,19 @@ def test_a_test_from_the_copy_does_not_vouch_for_a_library_from_outside(repo):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "commands", "proof", "builds"),
+    ("name", "text", "commands"),
     [
-        ("k.c", "int main(void) { return 1; }\n//", ("cc -Werror k.c", "./a.out"), "marked", 1),
-        ("k.h", "//", ("c++ -Wall -Werror in_namespace.cc", "cd / && $OLDPWD/a.out"), "marked", 1),
-        ("k.h", "//", ("c++ in_list.cc", "./a.out"), "spoiled", 2),
-        ("k.py", PYTHON, ("true", "python3 k.py"), "marked", 1),
-        ("k.sh", "#!/bin/sh\nexit 1\n#", ("true", "sh k.sh"), "marked", 1),
-        ("k.dat", "", ("true", "grep -q ok k.dat"), "spoiled", 2),
-        ("k.h", "//", ("true", "cc -E k.h > /dev/null || exit 3; exit 1"), "spoiled", 2),
-        ("README.md", "", ("true", "false"), None, 0),
+        ("k.c", "int main(void) { return 1; }\n//", ("cc -Werror k.c", "./a.out")),
+        ("k.h", "//", ("c++ -Wall -Werror in_namespace.cc", "cd / && $OLDPWD/a.out")),
+        ("k.h", "//", ("c++ in_list.cc", "./a.out")),
+        ("k.py", PYTHON, ("true", "python3 k.py")),
+        ("k.sh", "#!/bin/sh\nexit 1\n#", ("true", "sh k.sh")),
+        ("k.dat", "", ("true", "grep -q ok k.dat")),
+        ("k.h", "//", ("true", "cc -E k.h > /dev/null || exit 3; exit 1")),
     ],
 )  # fmt: skip
-def test_a_placebo_is_proved_one_in_at_most_two_builds(repo, name, text, commands, proof, builds):
+@pytest.mark.parametrize(("via", "proof", "builds"), [(None, "observed", 0), ("env", "spoiled", 2)])
+def test_what_it_takes_to_prove_a_placebo_one(repo, name, text, commands, via, proof, builds):
     repo.commit(
         {
             name: text,
@@ -187,15 +192,21 @@ def test_a_placebo_is_proved_one_in_at_most_two_builds(repo, name, text, command
     )
     build, run = commands
     fix = repo.patch({name: text + " x"})
-    result = bisector.validate(repo=repo, fix=fix, build=build, run=run, jobs=1)
+    result = bisector.validate(repo=repo, fix=fix, build=build, run=run, jobs=1, via=via)
     assert (result.verdict, result.data["control"]) == ("not-fixed", proof)
-    assert result.data["builds"] == 3 + builds
+    assert result.data["builds"] == (2 if build == "true" else 3) + builds
 
 
-def test_marks_show_in_a_run_that_hangs(repo):
+def test_a_patch_to_documents_alone_needs_no_control(repo):
+    repo.commit({"README.md": ""})
+    result = bisector.validate(repo=repo, fix=repo.patch({"README.md": "x"}), run="false")
+    assert (result.verdict, result.data["control"]) == ("not-fixed", None)
+
+
+def test_a_run_that_hangs_is_observed_too(repo):
     commits = [repo.commit({"run.sh": f"sleep 9 # {n}\n"}) for n in range(2)]
     result = bisector.check(repo=repo, revs=commits, runs=1, run="sh run.sh", timeout=0.7)
-    assert (result.verdict, result.data["control"]) == ("fail", "marked")
+    assert (result.verdict, result.data["control"]) == ("fail", "observed")
 
 
 def test_an_ordinary_regression_and_an_ordinary_fix_cost_no_build(repo):
@@ -203,8 +214,8 @@ def test_an_ordinary_regression_and_an_ordinary_fix_cost_no_build(repo):
     search = bisector.bisect(repo=repo, good=commits[0], **SCRIPTS)
     fixed = bisector.validate(repo=repo, fix=repo.patch(PASSING), rebuild=True, **SCRIPTS)
     assert [(r.data["builds"], r.data["control"]) for r in (search, fixed)] == [
+        (1, "contrast"),
         (2, "contrast"),
-        (3, "contrast"),
     ]
 
 
@@ -228,7 +239,7 @@ def test_a_flaky_bug_is_found_through_a_shared_prefix(seed):
 
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_builds_that_take_each_others_objects_for_fresh_are_made_one_at_a_time(repo, tmp_path):
+def test_builds_do_not_take_each_others_objects_for_fresh(repo, tmp_path):
     rules = f"t: {tmp_path}/k.o\n\tcc $< -o t\n{tmp_path}/k.o: k.c\n\tcc -c k.c -o $@\n"
     repo.write({"Makefile": rules})
     commits = c_history(repo, ".F.")
@@ -236,7 +247,7 @@ def test_builds_that_take_each_others_objects_for_fresh_are_made_one_at_a_time(r
     rows = bisector.check(revs=commits, jobs=3, **keys).data["revisions"]
     assert [row["verdict"] for row in rows] == ["pass", "fail", "pass"]
     again = bisector.check(revs=commits[1:2], **keys)
-    assert (again.verdict, again.data["builds"]) == ("fail", 1)
+    assert (again.verdict, again.data["builds"]) == ("fail", 0)
 
 
 def shadowed_history(repo, name, wrap):
@@ -252,7 +263,7 @@ def test_a_library_from_outside_is_noticed_although_other_files_run(repo, tmp_pa
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     build = f"{library} libk.so && cc main.c -L. -lk -Wl,-rpath,$PWD"
     result = bisector.bisect(repo=repo, good=good, build=build, run="./a.out")
-    assert result.data["control"] == "unused" and "such as `k.c`" in bisector.render(result)
+    assert result.data["control"] == "unused" and f"{tmp_path}/libk.so" in result.headline
 
 
 def test_a_header_from_the_checkout_is_noticed_although_other_files_run(repo):
@@ -262,11 +273,38 @@ def test_a_header_from_the_checkout_is_noticed_although_other_files_run(repo):
     assert result.data["control"] == "unused"
 
 
+def test_a_check_of_one_revision_names_what_it_took_from_the_checkout(repo):
+    repo.write({"start.sh": f"cd {repo.folder} && sh run.sh"})
+    old, head = repo.history(".F")
+    keys = {"repo": repo, "run": "sh start.sh", "runs": 1}
+    stopped = bisector.check(revs=[old], **keys)
+    assert stopped.verdict == "inconclusive" and f"{repo.folder}/run.sh" in stopped.headline
+    assert bisector.check(revs=[head], **keys).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("own", "installed", "verdict"),
+    [
+        ("src/mylib.py", "def gemm(a, b): return 1", "inconclusive"),
+        ("src/mylib.py", "def gemm(a, b): return 0", "pass"),
+        ("src/mylib.py", "class Unrelated: pass", "pass"),
+        ("third_party/mylib.py", "def gemm(a, b): return 1", "pass"),
+    ],
+)
+def test_a_check_stops_only_for_another_version_of_its_own_code(
+    repo, tmp_path, own, installed, verdict
+):
+    repo.commit({own: "def gemm(a, b): return 0"})
+    (tmp_path / "mylib.py").write_text(installed)
+    run = f"PYTHONPATH={tmp_path} {sys.executable} -c 'import mylib'"
+    assert bisector.check(repo=repo, run=run, runs=1).verdict == verdict
+
+
 def test_the_report_names_the_files_that_did_not_run(repo):
     repo.commit(FAILING | {"other.sh": ""})
     fix = repo.patch({"run.sh": "# hm\n" + FAILING["run.sh"], "other.sh": ":"})
     report = bisector.render(bisector.validate(repo=repo, fix=fix, run="sh run.sh"))
-    assert "such as `run.sh`, from their own copies. **Not executed:** `other.sh`" in report
+    assert "such as `run.sh`, from their own copies. The fixture does not use `other.sh`" in report
 
 
 def test_a_few_of_many_files_that_did_not_run_are_not_given_as_all(repo):
@@ -274,7 +312,7 @@ def test_a_few_of_many_files_that_did_not_run_are_not_given_as_all(repo):
     repo.commit(FAILING | dict.fromkeys(others, ""))
     fix = repo.patch({"run.sh": "# hm\n" + FAILING["run.sh"]} | dict.fromkeys(others, ":"))
     report = bisector.render(bisector.validate(repo=repo, fix=fix, run="sh run.sh"))
-    assert "**Not executed:** files such as `other0.sh`, `other1.sh`, `other2.sh`." in report
+    assert "does not use files such as `other0.sh`, `other1.sh`, `other2.sh`." in report
 
 
 def test_an_install_that_names_only_its_folder_is_not_taken_from_the_cache(repo, tmp_path):

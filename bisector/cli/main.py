@@ -10,6 +10,7 @@ import click
 from bisector.cli import evidence, investigate, setup
 from bisector.cli.output import clear_status, show_downloads
 from bisector.errors import Mistake
+from bisector.lab.observer.journal import put_files_back
 from bisector.system import signals
 
 _MISTAKE, _INTERRUPT = 2, 130
@@ -79,6 +80,7 @@ def main() -> None:
     """Find the commit and the lines behind a flaky GPU kernel bug, and prove a fix."""
     signals.listen()
     show_downloads()
+    put_files_back()  # An earlier invocation may have been killed.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="backslashreplace")

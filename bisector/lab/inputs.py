@@ -18,7 +18,7 @@ _NOT_AN_INPUT = re.compile(
             # The shell, the terminal, the editor and the desktop.
             r"_|(?:OLD)?PWD|SHLVL|SHELL|PS\d|PROMPT\w*|HIST\w+|LINES|COLUMNS|LS_?COLORS|LESS\w*",
             r"(?:COLOR)?TERM\w*|(?:NO|FORCE)_COLOR|(?:MAN|GIT_)?PAGER|EDITOR|VISUAL|BROWSER|MAIL",
-            r"TMUX\w*|STY|WINDOW\w*|(?:WAYLAND_)?DISPLAY|XAUTHORITY|GPG_TTY|MOTD_SHOWN|OLDPATH",
+            r"TMUX\w*|STY|WINDOW\w*|(?:WAYLAND_)?DISPLAY|XAUTHORITY|GPG_TTY|MOTD_SHOWN",
             r"(?:VSCODE|VTE|KITTY|WEZTERM|ITERM|LC_TERMINAL|ALACRITTY|GHOSTTY|KONSOLE|GNOME)\w*",
             r"(?:ZELLIJ|WT|WSL|STARSHIP|ATUIN|DIRENV|DBUS|DESKTOP|JPY|XDG_SESSION)_\w+|XDG_VTNR",
             # The login, the batch job and the CI job.
@@ -30,7 +30,8 @@ _NOT_AN_INPUT = re.compile(
             # Ways to reach a server. Not even a digest of a password should be stored.
             r"(?i:\w+_proxy)|\w*(?:TOKEN|PASSWORD|SECRET|API_KEY|ACCESS_KEY|ACCESS_KEY_ID)",
             # Our own, and those of git and pytest when they call us.
-            r"BISECT_KERNEL\w*|GIT_(?:EDITOR|EXEC_PATH|ASKPASS|REFLOG_ACTION)|PYTEST_CURRENT_TEST",
+            r"BISECT_KERNEL\w*|PYTEST_CURRENT_TEST",
+            r"GIT_(?:PYTHON_\w+|EDITOR|EXEC_PATH|ASKPASS|REFLOG_ACTION)",
         ]
     )
 )

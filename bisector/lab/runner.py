@@ -78,6 +78,7 @@ def _run_in(
     # Each copy has its own, since what is compiled names the copy's files by their full paths.
     jit = built.with_name(copy.name.replace("tree", "jit"))
     reader, notes = order.reader(), Notes(order.command, order.checkout)
+    seconds = 0.0
     links = Links(notes, copy, order.checkout, jit / caches.HOME)
     with caches.using(jit) as use, logging_to(log, reader.feed) as sink:
         caches.make_cache_home(jit / caches.HOME, built / setting.CACHE)
@@ -91,21 +92,21 @@ def _run_in(
         order = replace(order, command=isolated.command)
         command = order.words(order.sanitizer and machine.find_sanitizer())
 
-        def perform(observing: dict[str, str]) -> float:
+        def perform(observing: dict[str, str]) -> int | None:
+            nonlocal seconds
             with cache.running(gpus, order.is_timed, cancel):
                 started, since = time.monotonic(), time.time() - 0.1
-                use.exit_code = process.run(
+                exit_code = process.run(
                     command, cwd=copy, env=env | observing, timeout=order.timeout, sink=sink,
                     cancel=cancel,
                 )  # fmt: skip
                 seconds = time.monotonic() - started
             read_sanitizer_logs(order.command, copy, since, sink)
-            return seconds
+            return exit_code
 
         installs = (copy / setting.OUTSIDE, jit / caches.OUTSIDE)
-        seconds, trace = observe(
-            Task("run", order.key, notes, installs[1], installs), perform, cancel
-        )
+        task = Task("run", order.key, notes, jit / caches.OUTSIDE, installs)
+        use.exit_code, trace = observe(task, perform, cancel)
         if links.learn(trace):
             raise Repeat
     reading, as_built = reader.finish(use.exit_code), _as_built(built, record.stamp, order.checkout)

@@ -42,7 +42,8 @@ def inspect_builder(case: Case) -> Builder:
         return Builder({}, {}, inputs.compiler_flags())
     compilers = machine.compilers()
     found = compilers | variables(case) | inputs.declared_inputs(case)
-    settings = (f"{name}={value}" for name, value in process.users_environment().items())
+    environment = process.users_environment().items()
+    settings = (f"{name}={value}" for name, value in environment if re.search("FLAGS|ARCH", name))
     is_native = any(map(_NATIVE.search, (case.build, *settings)))
     if gpus := machine.visible_gpus() if is_native else []:
         found["native GPU"] = str(sorted({gpu.architecture for gpu in gpus}))

@@ -15,7 +15,7 @@ from bisector.lab import builder, runner
 from bisector.lab.build_order import BuildOrder, ReadFiles
 from bisector.lab.cache import Cache
 from bisector.lab.notes import ALONE, Notes
-from bisector.lab.observer.watch import put_files_back
+from bisector.lab.observer.journal import put_files_back
 from bisector.lab.run_order import Ran, RunOrder
 from bisector.lab.site import require_sanitizer, uses_sanitizer
 from bisector.model.events import Build

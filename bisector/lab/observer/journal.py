@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.errors import MachineFault
-from bisector.system import folders, tree
+from bisector.system import folders, locks, tree
 
 _SLACK_SECONDS = 0.25
 _SPARED = ".before-bisect-kernel"
@@ -145,6 +145,18 @@ class Journal:
 
 def _journals() -> Path:
     return folders.state() / "originals"
+
+
+def lock_file() -> Path:
+    """Every command holds a lock on it. Undoing takes an exclusive one."""
+    return _journals() / "turn"
+
+
+def put_files_back() -> None:
+    """If a command is under way, this is left to the one that ends last."""
+    if Journal.all() and (held := locks.try_lock(lock_file())):
+        with held:
+            undo_all()
 
 
 def undo_all() -> None:

@@ -5,21 +5,21 @@ alone. Its products are stored with its build, are in place only during that bui
 user's own files come back after each command.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from bisector.lab.isolation import caches
 from bisector.lab.notes import ALONE, FILLS_A_CACHE, Notes
 from bisector.lab.observer import leftovers, library
-from bisector.lab.observer.journal import Journal, undo_all
+from bisector.lab.observer.journal import Journal, lock_file, put_files_back, undo_all
 from bisector.lab.observer.trace import Trace, read_trace
 from bisector.system import folders, locks, tree
-
-T = TypeVar("T")
 
 _KERNELS_OWN = ("/dev", "/proc", "/sys", "/run")
 
@@ -44,49 +44,51 @@ class Task:
 
 def unwatched_folders() -> list[str]:
     """What is written in these is neither a product nor the user's file."""
+    return _unwatched_under(*os.environ.items())
+
+
+@lru_cache(maxsize=1)
+def _unwatched_under(*variables: tuple[str, str]) -> list[str]:
     ours = (folders.cache(), folders.state(), *caches.shared_folders())
     return [*_KERNELS_OWN, *(str(folder.resolve()) for folder in ours)]
 
 
 def observe(
-    task: Task, perform: Callable[[dict[str, str]], T], cancel: threading.Event
-) -> tuple[T, Trace]:
-    """`perform` gets the variables to add. The trace counts installed products as written."""
+    task: Task, perform: Callable[[dict[str, str]], int | None], cancel: threading.Event
+) -> tuple[int | None, Trace]:
+    """`perform` gets the variables to add, and returns the exit code."""
     is_alone = ALONE in task.notes or any(folder.is_dir() for folder in task.installs)
     with _turn(is_alone, cancel), _installing(task.installs) as installed:
         journal = Journal.begin(task.kind)
-        has_products: bool | None = None
+        had_company = _noticing_other_builds(journal)
         try:
-            with _noticing_other_builds(journal) as had_company:
-                result = perform(
-                    library.variables(journal.trace, journal.folder, unwatched_folders())
-                )
+            observing = library.variables(journal.trace, journal.folder, unwatched_folders())
+            exit_code = perform(observing)
             trace = read_trace(journal.trace)
-            trace = replace(trace, blind=trace.blind or task.unseen_work(trace))
-            has_products = _has_products(task, journal)
-            if has_products:
-                journal.store_products(task.store_in)
-            is_blind_build = task.kind == "build" and bool(trace.blind)
-            is_void = not is_alone and (
-                _has_met_another(journal, trace, has_products) or (is_blind_build and had_company())
-            )
-            if has_products or is_blind_build or is_void:
-                task.notes.add(ALONE)
-            elif task.kind == "build":
-                task.notes.remove(ALONE)
-            if task.kind == "run" and leftovers.remove_if_read(trace, task.key):
-                task.notes.add(ALONE, FILLS_A_CACHE)
-                is_void = True
-            if is_void:
-                tree.remove(task.store_in)
-                raise Repeat
-            if task.kind == "run" and not has_products:
+            if task.kind == "run" and not _has_products(task, journal):
                 leftovers.remember(journal, trace, task.key)
         finally:
-            if has_products is None:
-                has_products = _has_products(task, journal)
+            has_products = _has_products(task, journal)
             journal.leave_to_undo() if has_products else journal.discard()
-    return result, replace(trace, written=trace.written | installed, installed=installed)
+        trace = replace(trace, blind=trace.blind or task.unseen_work(trace))
+        is_blind_build = task.kind == "build" and bool(trace.blind)
+        is_broken_build = task.kind == "build" and exit_code != 0
+        used = trace.consulted | trace.written if has_products else trace.consulted
+        if has_products:  # Before the next test, which so covers a change during the copying.
+            journal.store_products(task.store_in)
+        has_met_another = _was_changed_by_another(used, journal, even_locks=is_broken_build)
+        if not is_alone and (has_met_another or (is_blind_build and had_company())):
+            tree.remove(task.store_in)
+            task.notes.add(ALONE)
+            raise Repeat
+        if task.kind == "run" and leftovers.remove_if_read(trace, task.key):
+            task.notes.add(ALONE, FILLS_A_CACHE)
+            raise Repeat
+        if has_products or is_blind_build:
+            task.notes.add(ALONE)
+        elif task.kind == "build" and not is_broken_build:
+            task.notes.remove(ALONE)
+    return exit_code, replace(trace, written=trace.written | installed, installed=installed)
 
 
 @contextmanager
@@ -96,13 +98,6 @@ def with_products(folder: Path, cancel: threading.Event) -> Iterator[None]:
         yield
 
 
-def put_files_back() -> None:
-    """If another command is under way, that is left to whichever ends last."""
-    if Journal.all() and (held := locks.try_lock(_lock_file())):
-        with held:
-            undo_all()
-
-
 def _has_products(task: Task, journal: Journal) -> bool:
     fills_a_cache = FILLS_A_CACHE in task.notes and any(
         change.has_content and not change.original for change in journal.changes()
@@ -110,15 +105,11 @@ def _has_products(task: Task, journal: Journal) -> bool:
     return fills_a_cache or journal.has_products()
 
 
-def _lock_file() -> Path:
-    return folders.state() / "originals" / "turn"
-
-
 @contextmanager
 def _turn(is_alone: bool, cancel: threading.Event) -> Iterator[None]:
     put_files_back()
     try:
-        with locks.lock(_lock_file(), cancel, shared=not is_alone):
+        with locks.lock(lock_file(), cancel, shared=not is_alone):
             if not is_alone:
                 yield
                 return
@@ -142,22 +133,17 @@ def _installing(stored: tuple[Path, ...]) -> Iterator[set[str]]:
         yield installed
 
 
-def _has_met_another(journal: Journal, trace: Trace, has_products: bool) -> bool:
-    """Whether the command used an outside file while another command had changed it."""
+def _was_changed_by_another(paths: set[str], journal: Journal, *, even_locks: bool) -> bool:
     others = [other for other in Journal.all() if other.folder != journal.folder]
-    theirs = {str(its.path) for other in others for its in other.changes() if its.has_content}
-    return bool(theirs) and bool(
-        theirs & (trace.consulted | (trace.written if has_products else set()))
-    )
+    changes = (change for other in others for change in other.changes())
+    return any(str(its.path) in paths and (even_locks or its.has_content) for its in changes)
 
 
-@contextmanager
-def _noticing_other_builds(journal: Journal) -> Iterator[Callable[[], bool]]:
-    """Gives a test of whether another build was under way at any time during this one."""
+def _noticing_other_builds(journal: Journal) -> Callable[[], bool]:
+    """Gives a test of whether another build has been under way at any time during this one."""
     if journal.kind != "build":
-        yield lambda: False
-        return
-    latest = _lock_file().with_name("latest")
+        return lambda: False
+    latest = lock_file().with_name("latest")
     tree.replace_file(latest, journal.folder.name.encode())
     was_first = sum(its.kind == "build" and not its.has_ended for its in Journal.all()) == 1
-    yield lambda: not was_first or latest.read_text() != journal.folder.name
+    return lambda: not was_first or latest.read_text() != journal.folder.name
