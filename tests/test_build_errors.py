@@ -246,7 +246,7 @@ def test_a_build_folder_outside_the_copy_is_no_build_error(repo, tmp_path):
     texts = [project, f"{project}#\n", f"{project}message(FATAL_ERROR broken)\n"]
     commits = [repo.commit({"CMakeLists.txt": text}) for text in texts]
     found = api.bisect(repo=repo, good=commits[0], **ECHO | {"build": f"cmake -B {tmp_path}/out"})
-    assert (found.data["commit"], found.data["control"]) == (commits[2], "alone")
+    assert (found.data["commit"], found.data["control"]) == (commits[2], None)
     assert "broken" in found.data["error"]
 
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import bisector
+from bisector.lab import inputs
 from bisector.system import folders
 
 
@@ -75,6 +76,11 @@ def test_any_variable_is_an_input_but_those_of_the_login(repo, monkeypatch):
     monkeypatch.setenv("STAGES", "1 # private-value")
     assert check(repo, **keys) == ("fail", 1)
     assert b"private-value" not in (folders.state() / "evidence.sqlite").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["WINDOW_SIZE", "PROMPT_LEN", "EOS_TOKEN", "HISTOGRAM", "TERMS"])
+def test_a_variable_that_only_resembles_one_of_the_login_is_an_input(name):
+    assert list(inputs.variables([], {name: "1", "TERM": "xterm"})) == [f"${name}"]
 
 
 def test_an_outside_header_that_appears_earlier_on_the_search_path_is_built(repo, tmp_path):

@@ -61,6 +61,13 @@ def test_the_users_files_come_back(repo, prefix, build):
     assert everything_in(prefix) == before
 
 
+def test_source_code_that_a_run_installs_over_the_users_is_put_back(repo, prefix):
+    repo.commit(PASSING)
+    (prefix / "k.sh").write_text("exit 1")
+    result = bisector.check(repo=repo, run=f"cp run.sh {prefix}/k.sh; sh {prefix}/k.sh", runs=2)
+    assert (result.verdict, (prefix / "k.sh").read_text()) == ("pass", "exit 1")
+
+
 def test_a_log_and_a_runs_results_stay(repo, prefix):
     repo.commit(PASSING)
     build = f"cp run.sh {prefix}/mine; echo built >> {prefix}/log"
@@ -134,6 +141,14 @@ def test_a_kernel_that_the_user_compiled_earlier_is_named(repo, tmp_path, monkey
     assert result.verdict == "inconclusive" and ".kernels/gemm.so" in result.headline
     (tmp_path / ".kernels/gemm.so").unlink()
     assert bisector.check(**keys).verdict == "pass"
+
+
+@pytest.mark.parametrize(("project", "verdict"), [("mylib", "inconclusive"), ("other", "pass")])
+def test_a_package_of_the_projects_own_prebuilt_kernels_is_named(repo, tmp_path, project, verdict):
+    repo.commit({f"{project}/__init__.py": ""})
+    (package := tmp_path / "site-packages/mylib_jit_cache").mkdir(parents=True)
+    (package / "gemm.cubin").write_bytes(b"\x7fELF")
+    assert bisector.check(repo=repo, run=f"wc {package}/gemm.cubin", runs=1).verdict == verdict
 
 
 def test_a_cache_of_text_that_another_build_filled_is_not_used(repo, tmp_path):

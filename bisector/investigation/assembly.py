@@ -38,7 +38,7 @@ class Assembly:
         self.canary = (
             ErrorCanary(self._source_of)
             if case.build_error and self.bad_end == BASE
-            else Canary(self._source_of, compared, builds=bool(case.build and case.needs_a_run))
+            else Canary(self._source_of, compared, runs=case.needs_a_run)
         )
 
         def afresh() -> Any:
@@ -67,8 +67,7 @@ class Assembly:
 
     def notice(self, event: Event) -> None:
         if isinstance(event, Build):
-            if isinstance(self.canary, ErrorCanary):
-                self.canary.notice(event)
+            self.canary.notice(event)
             if event.variant.under(None) == self.bad_end:
                 self._builds_of_bad_end.append(event)
 

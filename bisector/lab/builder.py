@@ -22,7 +22,7 @@ from bisector.lab.isolation import caches, setting
 from bisector.lab.isolation.links import Links
 from bisector.lab.notes import Notes
 from bisector.lab.observer.trace import Trace, within
-from bisector.lab.observer.watch import Repeat, Task, observe
+from bisector.lab.observer.watch import Repeat, Task, observe, outside
 from bisector.lab.ptxas.recording import Recording
 from bisector.lab.shake import installation
 from bisector.model.events import Build, BuildError
@@ -223,8 +223,8 @@ def _run_command(
             )
         return use.exit_code
 
-    notes, outside = Notes(command, order.checkout), copy / setting.OUTSIDE
-    task = Task("build", order.key, notes, outside, (outside,), partial(_unseen_work, copy, before))
+    notes, stored = Notes(command, order.checkout), copy / setting.OUTSIDE
+    task = Task("build", order.key, notes, stored, (stored,), partial(_unseen_work, copy, before))
     exit_code, trace = observe(task, perform, cancel)
     if links.learn(trace):
         raise Repeat
@@ -268,4 +268,4 @@ def _in_depfile(copy: Path, depfile: str | None) -> tuple[set[str], set[str]]:
         bases = (copy / folder for folder in reversed(Path(depfile).parents))
         path = next((base / name for base in bases if (base / name).exists()), copy / name)
         paths.add(str(path.resolve()))
-    return within(copy, paths), inputs.outside(paths)
+    return within(copy, paths), outside(paths)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from bisector.errors import DoesNotApply
-from bisector.model.events import Sign
+from bisector.model.events import Build, Sign
 from bisector.model.files import LINK_MODE
 from bisector.model.paths import DOCUMENT_PATH, TEST_PATH
 from bisector.model.pins import pin_at
@@ -43,10 +43,20 @@ class Canary:
     is_proved_by_reading = True
 
     def __init__(
-        self, source_of: Callable[[Variant], Source], compared: Sequence[Variant], *, builds: bool
+        self, source_of: Callable[[Variant], Source], compared: Sequence[Variant], *, runs: bool
     ) -> None:
-        """`builds` says whether a build makes programs of the C files, which a run then starts."""
-        self._source_of, self._compared, self._builds = source_of, compared, builds
+        """`runs` is false where the verdict is about the build alone."""
+        self._source_of, self._compared, self._runs = source_of, compared, runs
+        self._read_by_builds: set[str] = set()
+        self._has_unseen_builds = False
+
+    def notice(self, build: Build) -> None:
+        self._read_by_builds.update(build.reads or ())
+        self._has_unseen_builds |= bool(build.seen and build.seen.blind)
+
+    def _goes_into_a_program(self, path: str) -> bool:
+        is_compiled = self._has_unseen_builds or path in self._read_by_builds
+        return self._runs and is_compiled and bool(_C.search(path))
 
     @cached_property
     def all_files(self) -> list[str]:
@@ -82,7 +92,7 @@ class Canary:
         for number, (path, mode, content) in enumerate(
             source.files(self.files_in(variant.under(None)))
         ):
-            if self._builds and _C.search(path):
+            if self._goes_into_a_program(path):
                 ending = _EXIT.format(
                     name=f"bisect_kernel_{number}", sign=_SIGN, length=len(_SIGN) + 1
                 )

@@ -20,7 +20,7 @@ class ErrorCanary(Canary):
     """A patched build may read the file that failed, and ignore its errors."""
 
     def __init__(self, source_of: Callable[[Variant], Source]) -> None:
-        super().__init__(source_of, [BASE, FIX], builds=True)
+        super().__init__(source_of, [BASE, FIX], runs=False)
         self._named: tuple[str, ...] = ()
         self._is_of_the_linker = False
 

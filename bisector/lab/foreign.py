@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bisector.lab import inputs
 from bisector.lab.observer.journal import is_machine_code
 from bisector.lab.observer.trace import Trace, within
+from bisector.lab.observer.watch import outside
 from bisector.model.seen import Foreign
 
 _LIBRARY = re.compile(r".*\.(?:a|so[.\d]*)")
@@ -32,7 +32,7 @@ class ForeignCode:
         self._namesakes: dict[str, list[str]] = {}
 
     def used_by(self, trace: Trace, own_reads: set[str], *, is_build: bool) -> Iterator[Foreign]:
-        elsewhere = inputs.outside(trace.read - trace.written)
+        elsewhere = outside(trace.read - trace.written)
         in_checkout = within(self._checkout, elsewhere) if self._checkout else set()
         for name in sorted(in_checkout):
             path = f"{self._checkout}/{name}"
@@ -49,8 +49,14 @@ class ForeignCode:
                     yield Foreign(path, "installed", sources[0])
                 elif _LIBRARY.fullmatch(path) or not is_build:
                     yield Foreign(path, "installed")
-            elif not is_build and path in trace.opened and _is_in_a_cache(path):
+            elif not is_build and path in trace.opened and self._is_cached_code(path):
                 yield Foreign(path, "cache")
+
+    def _is_cached_code(self, path: str) -> bool:
+        """A package such as `flashinfer_jit_cache` holds the kernels of the one it is named for."""
+        if package := re.search(r"-packages/([^\W_]+)_\w*cache/", path):
+            return (self._copy / package[1]).is_dir() and is_machine_code(path)
+        return _is_in_a_cache(path)
 
     def _differs(self, path: str, own: str) -> bool:
         with suppress(OSError):
@@ -77,12 +83,12 @@ def _name_of(path: str) -> str:
     return name.partition(".so.")[0] + ".so" if ".so." in name else name
 
 
-def _are_alike(outside: Path, own: Path) -> bool:
-    if is_machine_code(outside):
-        is_a_tool = outside.parent in (Path("/bin"), Path("/usr/bin"))
+def _are_alike(other: Path, own: Path) -> bool:
+    if is_machine_code(other):
+        is_a_tool = other.parent in (Path("/bin"), Path("/usr/bin"))
         return is_machine_code(own) and not is_a_tool
     with suppress(OSError):
-        theirs, ours = _words(outside), _words(own)
+        theirs, ours = _words(other), _words(own)
         return bool(ours) and len(theirs & ours) >= _SHARE_OF_WORDS * len(theirs | ours)
     return False
 

@@ -1,34 +1,36 @@
 """What a command takes from outside its copy: its variables, and the files that it used."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from bisector.case.schema import Case
 from bisector.lab.observer.trace import Trace
-from bisector.lab.observer.watch import unwatched_folders
+from bisector.lab.observer.watch import outside
 from bisector.system import machine, process
 from bisector.system.digest import digest
-from bisector.system.fingerprint import CHANGING, FOLDER, fingerprint
+from bisector.system.fingerprint import ABSENT, FOLDER, fingerprint
 
 _NOT_AN_INPUT = re.compile(
     "|".join(
         [
             # The shell, the terminal, the editor and the desktop.
-            r"_|(?:OLD)?PWD|SHLVL|SHELL|PS\d|PROMPT\w*|HIST\w+|LINES|COLUMNS|LS_?COLORS|LESS\w*",
-            r"(?:COLOR)?TERM\w*|(?:NO|FORCE)_COLOR|(?:MAN|GIT_)?PAGER|EDITOR|VISUAL|BROWSER|MAIL",
-            r"TMUX\w*|STY|WINDOW\w*|(?:WAYLAND_)?DISPLAY|XAUTHORITY|GPG_TTY|MOTD_SHOWN",
-            r"(?:VSCODE|VTE|KITTY|WEZTERM|ITERM|LC_TERMINAL|ALACRITTY|GHOSTTY|KONSOLE|GNOME)\w*",
-            r"(?:ZELLIJ|WT|WSL|STARSHIP|ATUIN|DIRENV|DBUS|DESKTOP|JPY|XDG_SESSION)_\w+|XDG_VTNR",
+            r"_|(?:OLD)?PWD|SHLVL|SHELL|PS\d|PROMPT_COMMAND|HIST(?:FILE|SIZE|FILESIZE|CONTROL)",
+            r"(?:COLOR)?TERM|TERM_\w+|TERMCAP|TERMINFO|LINES|COLUMNS|LS_?COLORS|(?:NO|FORCE)_COLOR",
+            r"LESS(?:OPEN|CLOSE)?|(?:MAN|GIT_)?PAGER|EDITOR|VISUAL|BROWSER|MAIL|MOTD_SHOWN|GPG_TTY",
+            r"TMUX(?:_\w+)?|STY|WINDOW(?:ID|PATH)?|(?:WAYLAND_)?DISPLAY|XAUTHORITY|XDG_VTNR",
+            r"(?:VSCODE|VTE|KITTY|WEZTERM|ITERM|ALACRITTY|GHOSTTY|KONSOLE|GNOME|ZELLIJ|WSL)_\w+",
+            r"(?:STARSHIP|ATUIN|DIRENV|DBUS|DESKTOP|JPY|XDG_SESSION)_\w+|WT_SESSION|LC_TERMINAL\w*",
             # The login, the batch job and the CI job.
-            r"(?:SSH|SLURMD?|SRUN|SALLOC|PBS|LSB|SGE|DASK|GITHUB|RUNNER|ACTIONS|CI)_\w+",
-            r"HOST(?:NAME)?|TMP|TE?MPDIR|XDG_RUNTIME_DIR|KRB5CCNAME|ENVIRONMENT|JOB_ID",
-            r"INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|\w+_SESSION_(?:ID|KEY)",
+            r"(?:SSH|SLURMD?|SRUN|SALLOC|PBS|LSB|SGE|DASK|GITHUB|ACTIONS)_\w+|\w+_SESSION_ID",
+            r"RUNNER_(?:NAME|TRACKING_ID)|CI_(?:JOB|PIPELINE|RUNNER|COMMIT)_\w+|JOB_ID|ENVIRONMENT",
+            r"HOST(?:NAME)?|TMPDIR|XDG_RUNTIME_DIR|KRB5CCNAME",
+            r"INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID",
             # The GPU's model is compared instead of its number.
             r"(?:CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK",
             # Ways to reach a server. Not even a digest of a password should be stored.
-            r"(?i:\w+_proxy)|\w*(?:TOKEN|PASSWORD|SECRET|API_KEY|ACCESS_KEY|ACCESS_KEY_ID)",
+            r"(?i:\w+_proxy)|\w*(?:PASSWORD|SECRET|API_KEY|ACCESS_KEY|ACCESS_KEY_ID)",
+            r"(?:\w+_)?(?:GH|GITLAB|HF|HUB|ENTERPRISE|AUTH|ACCESS|API|SESSION)_TOKEN",
             # Our own, and those of git and pytest when they call us.
             r"BISECT_KERNEL\w*|PYTEST_CURRENT_TEST",
             r"GIT_(?:PYTHON_\w+|EDITOR|EXEC_PATH|ASKPASS|REFLOG_ACTION)",
@@ -40,7 +42,7 @@ _HOST_COMPILER = re.compile(
     r"(?:[\w-]+-linux-gnu-)?(?:cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(?:-[\d.]+)?"
 )
 _OF_THE_SYSTEM = re.compile(
-    r"/(?:etc|var|(?:usr/)?(?:s?bin|lib\w*|share|include))/(?!.*-packages/)"
+    r"/(?:etc|run|(?:usr/)?(?:s?bin|lib(?:64|exec)?|share|include))/(?!.*-packages/)"
 )
 
 
@@ -75,17 +77,6 @@ def _fingerprint_of_all(top: Path) -> str:
     return digest([(str(name), fingerprint(str(top / name))) for name in shown])
 
 
-def outside(paths: Iterable[str]) -> set[str]:
-    """Those that are not ours, nor a download cache's, nor git's."""
-    unwatched = tuple(f"{folder}/" for folder in unwatched_folders())
-    return {
-        path
-        for path in paths
-        if not f"{path}/".startswith(unwatched) and "/.git/" not in path
-        if "/__pycache__" not in path
-    }
-
-
 def of_a_build(trace: Trace, others: Iterable[str], started: int) -> dict[str, str]:
     """The fingerprints of all that must stay as it is for the build to be used again."""
     written = trace.written | trace.appended
@@ -100,10 +91,9 @@ def conditions(trace: Trace) -> dict[str, str]:
 
     The operating system's files are left out, since they differ between the nodes of a cluster.
     """
-    written = {path for path in outside(trace.written | trace.appended) if os.path.isfile(path)}  # noqa: PTH113
-    read = (path for path in outside(trace.read - trace.written) if not _OF_THE_SYSTEM.match(path))
-    found = {path: its for path in read if (its := fingerprint(path)) != FOLDER}
-    return found | dict.fromkeys(written - trace.installed, CHANGING)
+    read = outside(trace.read - trace.written - trace.appended)
+    found = {path: fingerprint(path) for path in read if not _OF_THE_SYSTEM.match(path)}
+    return {path: its for path, its in found.items() if its not in (FOLDER, ABSENT)}
 
 
 def compilers(trace: Trace) -> dict[str, str]:

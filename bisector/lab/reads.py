@@ -76,7 +76,10 @@ class Built:
             blind=trace.blind,
             has_connected=trace.has_connected,
         )
-        return replace(seen, compilers=inputs.compilers(trace)) if is_build else seen
+        if not is_build:
+            return seen
+        made = self._own(copy, trace.written) & self._products or setting.OUTSIDE in self._names
+        return replace(seen, left_products=bool(made), compilers=inputs.compilers(trace))
 
     def absent_among(self, seen: Seen, has_failed: bool) -> tuple[str, ...]:
         """The files without content that it read. If that is unknown, a failure may come of any."""

@@ -12,7 +12,7 @@ from bisector.model.events import Build, Run
 from bisector.model.reading import Reading
 from bisector.model.seen import Seen, inputs_of
 from bisector.model.variant import Variant
-from bisector.system.fingerprint import CHANGING
+from bisector.system.fingerprint import is_a_log
 
 
 def changed_conditions(names: Iterable[str]) -> Mistake:
@@ -67,13 +67,12 @@ class Sightings:
 
     def _news(self, variant: Variant, seen: Seen) -> Seen:
         with self._lock:
-            new = {
-                path: now
-                for path, now in seen.inputs.items()
-                if self._inputs.get(path) not in (now, CHANGING)
-            }
-            if changed := [path for path in new if path in self._inputs and new[path] != CHANGING]:
-                raise changed_conditions(sorted(changed))
+            new = {path: now for path, now in seen.inputs.items() if path not in self._inputs}
+            changed = [
+                path for path, now in seen.inputs.items() if self._inputs.get(path, now) != now
+            ]
+            if changed := sorted(path for path in changed if not is_a_log(path)):
+                raise changed_conditions(changed)
             self._inputs |= new
             reads = tuple(path for path in seen.reads if path not in self._reads[variant])
             self._reads[variant].update(reads)

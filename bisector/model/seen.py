@@ -21,6 +21,8 @@ class Seen:
     """The copy's source files that a run read, less those that its build's earlier runs read."""
     used_products: bool = False
     """Whether a run read something that its build had made."""
+    left_products: bool = False
+    """Whether a build made any file."""
     inputs: dict[str, str] = field(default_factory=dict, hash=False)
     """Fingerprints of the outside files that it read, less those that an earlier event holds."""
     foreign: tuple[Foreign, ...] = ()

@@ -4,14 +4,15 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from bisector.system import folders, tree
 from bisector.system.digest import digest
 
 ABSENT, FOLDER = "absent", "folder"
-CHANGING = "changing"
+_CHANGING = "changing"
 """Stands for a file that changed while a command ran. It matches no fingerprint."""
 
 _HASHED_BYTES = 4 << 20
@@ -27,7 +28,7 @@ def fingerprint(path: str, unchanged_since: int | None = None) -> str:
         if not stat.S_ISREG(status.st_mode):
             return FOLDER
         if unchanged_since and status.st_ctime_ns > unchanged_since:
-            return CHANGING
+            return _CHANGING
         if status.st_size > _HASHED_BYTES:
             return digest(status.st_size, status.st_mtime_ns)
         # A second edit within one tick of the file system's clock would keep the same time.
@@ -46,5 +47,20 @@ def _hash(path: str, *version: int) -> str:
 
 def changed_files(recorded: Mapping[str, str]) -> dict[str, str]:
     """Those that no longer match their recorded fingerprint, with the one that they have now."""
-    now = {path: fingerprint(path) for path, then in recorded.items() if then != CHANGING}
-    return {path: its for path, its in sorted(now.items()) if its != recorded[path]}
+    now = {path: fingerprint(path) for path in sorted(recorded)}
+    return {path: its for path, its in now.items() if its != recorded[path] and not is_a_log(path)}
+
+
+def note_logs(paths: Iterable[str]) -> None:
+    """Remembers files that the user's commands keep writing to, such as logs and counters."""
+    for path in paths:
+        if not is_a_log(path):
+            tree.replace_file(_note_of(path), b"")
+
+
+def is_a_log(path: str) -> bool:
+    return _note_of(path).exists()
+
+
+def _note_of(path: str) -> Path:
+    return folders.state() / "written" / digest(path)

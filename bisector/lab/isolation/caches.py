@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISREG
 
 from bisector.model.text import to_text
 from bisector.system import tree
@@ -97,7 +98,7 @@ def using(folder: Path) -> Iterator[Use]:
     yield (use := Use())
     if use.exit_code not in _KILLED:
         with suppress(FileNotFoundError):
-            size = sum(state[1] for state in tree.listing(folder).values())
+            size = sum(state[1] for state in tree.listing(folder).values() if S_ISREG(state[0]))
             (folder / SIZE).write_text(str(size))
 
 

@@ -19,6 +19,7 @@ from bisector.errors import MachineFault
 from bisector.system import folders, locks, tree
 
 _SLACK_SECONDS = 0.25
+_SOURCE_CODE = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".ptx", ".py", ".sh")
 _SPARED = ".before-bisect-kernel"
 
 
@@ -51,6 +52,12 @@ class Change:
     @property
     def is_as_it_was(self) -> bool:
         return state_of(self.path) == (state_of(self.original) if self.original else None)
+
+    @property
+    def is_code(self) -> bool:
+        """Machine code, or source code that has taken the place of one of the user's files."""
+        is_source = self.original and self.path.suffix in _SOURCE_CODE and self.path.exists()
+        return bool(is_source) or is_machine_code(self.path)
 
     @property
     def has_content(self) -> bool:
@@ -96,7 +103,7 @@ class Journal:
     def has_products(self) -> bool:
         """Whatever a build leaves outside is a product. A run may keep logs and results there."""
         if self.kind == "run":
-            return any(is_machine_code(change.path) for change in self.changes())
+            return any(change.is_code for change in self.changes())
         return any(change.has_content for change in self.changes())
 
     def store_products(self, folder: Path) -> None:

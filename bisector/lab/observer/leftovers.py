@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bisector.lab.observer.journal import Journal, remove_new, state_of
+from bisector.lab.observer.journal import Change, remove_new, state_of
 from bisector.lab.observer.trace import Trace
 from bisector.system import folders, tree
 
@@ -16,9 +16,9 @@ def _folder() -> Path:
     return folders.cache() / "leftovers"
 
 
-def remember(journal: Journal, trace: Trace, build: str) -> None:
+def remember(changes: list[Change], trace: Trace, build: str) -> None:
     """A cache is filled after a search for it has failed."""
-    created = [change for change in journal.changes() if not change.original]
+    created = [change for change in changes if not change.original]
     if any(str(its.path) in trace.missing for its in created) and any(
         its.has_content for its in created
     ):

@@ -7,7 +7,7 @@ user's own files come back after each command.
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -20,8 +20,9 @@ from bisector.lab.observer import leftovers, library
 from bisector.lab.observer.journal import Journal, lock_file, put_files_back, undo_all
 from bisector.lab.observer.trace import Trace, read_trace
 from bisector.system import folders, locks, tree
+from bisector.system.fingerprint import note_logs
 
-_KERNELS_OWN = ("/dev", "/proc", "/sys", "/run")
+_KERNELS_OWN = ("/proc", "/sys", "/dev/fd", "/dev/pts", "/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
 class Repeat(Exception):
@@ -53,6 +54,17 @@ def _unwatched_under(*variables: tuple[str, str]) -> list[str]:
     return [*_KERNELS_OWN, *(str(folder.resolve()) for folder in ours)]
 
 
+def outside(paths: Iterable[str]) -> set[str]:
+    """Those that are not ours, nor a download cache's, nor git's."""
+    unwatched = tuple(f"{folder}/" for folder in unwatched_folders())
+    return {
+        path
+        for path in paths
+        if not f"{path}/".startswith(unwatched) and "/.git/" not in path
+        if "/__pycache__" not in path
+    }
+
+
 def observe(
     task: Task, perform: Callable[[dict[str, str]], int | None], cancel: threading.Event
 ) -> tuple[int | None, Trace]:
@@ -64,12 +76,8 @@ def observe(
         try:
             observing = library.variables(journal.trace, journal.folder, unwatched_folders())
             exit_code = perform(observing)
-            trace = read_trace(journal.trace)
-            if task.kind == "run" and not _has_products(task, journal):
-                leftovers.remember(journal, trace, task.key)
         finally:
-            has_products = _has_products(task, journal)
-            journal.leave_to_undo() if has_products else journal.discard()
+            trace, has_products = _finish(task, journal)
         trace = replace(trace, blind=trace.blind or task.unseen_work(trace))
         is_blind_build = task.kind == "build" and bool(trace.blind)
         is_broken_build = task.kind == "build" and exit_code != 0
@@ -98,11 +106,21 @@ def with_products(folder: Path, cancel: threading.Event) -> Iterator[None]:
         yield
 
 
-def _has_products(task: Task, journal: Journal) -> bool:
+def _finish(task: Task, journal: Journal) -> tuple[Trace, bool]:
+    """Gives the trace, and whether the command has left products outside."""
+    trace, changes = read_trace(journal.trace), journal.changes()
+    note_logs(outside(trace.appended))
     fills_a_cache = FILLS_A_CACHE in task.notes and any(
-        change.has_content and not change.original for change in journal.changes()
+        change.has_content and not change.original for change in changes
     )
-    return fills_a_cache or journal.has_products()
+    if fills_a_cache or journal.has_products():
+        journal.leave_to_undo()
+        return trace, True
+    if task.kind == "run":
+        leftovers.remember(changes, trace, task.key)
+        note_logs(str(change.path) for change in changes if change.original and change.has_content)
+    journal.discard()
+    return trace, False
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class Usage:
         self.has_connected = False
         self._read_by_builds: set[str] = set()
         self._read_by_runs: set[str] = set()
-        self._runs_use_products = False
+        self._has_products = self._runs_use_products = False
         self._foreign: dict[Foreign, None] = {}
         self._lacked_by_failures: set[str] = set()
         self._done_without: set[str] = set()
@@ -37,6 +37,7 @@ class Usage:
         self._foreign |= dict.fromkeys(event.seen.foreign)
         if isinstance(event, Build):
             self._read_by_builds.update(event.reads or ())
+            self._has_products |= event.seen.left_products
             return
         self.has_connected |= event.seen.has_connected
         self._read_by_runs.update(event.seen.reads)
@@ -47,8 +48,8 @@ class Usage:
             self._lacked_by_failures.update(event.seen.lacked)
 
     def used(self, *, by_builds_alone: bool) -> set[str]:
-        """What a build read reaches a run only through its products."""
-        counts_builds = by_builds_alone or self._runs_use_products
+        """What a build read reaches a run only through its products, if it makes any."""
+        counts_builds = by_builds_alone or self._runs_use_products or not self._has_products
         return self._read_by_runs | (self._read_by_builds if counts_builds else set())
 
     def missing_file(self) -> str | None:
@@ -80,8 +81,8 @@ class Usage:
                 )
             if foreign.place == "cache":
                 return (
-                    f"the runs load {path}, which may have been compiled from other code. Delete "
-                    "that cache, and each build will get its own"
+                    f"the runs load {path}, which may have been compiled from other code. Delete or "
+                    "uninstall that cache, and each build will get its own"
                 )
             return (
                 f"the commands use {path} in place of {own}. "
