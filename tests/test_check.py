@@ -87,7 +87,7 @@ def test_the_cache_follows_every_input_of_the_build(repo, tmp_path, monkeypatch,
     for file in files:
         file.parent.mkdir(exist_ok=True)
         file.write_text("1")
-    program("mycc", f"echo 'k: {files[4]}' > k.d")
+    program("mycc", f"cat fixture $1 ${{2#-I}}/a.h; echo 'k: {files[4]}' > k.d")
     build = f"mycc {files[1]} -I{tmp_path}/inc $MODE; date >> {tmp_path}/build.log"
 
     def builds(**keys):

@@ -9,6 +9,7 @@ import pytest
 
 from bisector.errors import Cancelled
 from bisector.lab import builder, runner
+from bisector.lab.build_order import BuildOrder
 from bisector.lab.cache import Cache
 from bisector.lab.run_order import RunOrder
 from bisector.model.variant import Variant
@@ -29,13 +30,14 @@ void launch() { crowded<<<1, 1>>>(nullptr); }
 
 
 @pytest.fixture
-def cache(tmp_path):
-    with closing(Cache(tmp_path / "a cache")) as cache:
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BISECT_KERNEL_HOME", str(tmp_path / "a home"))
+    with closing(Cache()) as cache:
         yield cache
 
 
 def build(cache, command, files=None, key="key", cancel=NEVER, **more):
-    order = builder.BuildOrder(Variant("v"), key, "", command, None, 120, "i", **more)
+    order = BuildOrder(Variant("v"), key, "", command, None, 120, "i", **more)
     listed = [(name, "100644", text.encode()) for name, text in (files or {}).items()]
     return builder.build(cache, order, lambda: listed, cancel)
 
@@ -154,7 +156,7 @@ def run(cache, command, metric, cancel=NEVER):
 
 def test_wall_is_the_commands_own_time_and_keeps_its_ending(cache):
     build(cache, None)
-    reading, seconds = run(cache, 'sleep 0.05; [ "$CCACHE_DISABLE" ]', "wall")
+    reading, seconds, _ = run(cache, 'sleep 0.05; [ "$CCACHE_DISABLE" ]', "wall")
     (number,) = reading.numbers
     assert (reading.outcome, number.unit) == ("pass", "s")
     assert 0.05 <= number.value < seconds

@@ -107,7 +107,7 @@ def test_a_shared_prefix_does_not_hide_a_slowdown(repo, tmp_path):
     commits = history(repo, 1, 1, 2)
     commands = {"build": f"cp run.sh {tmp_path}/it", "run": f"sh {tmp_path}/it", "jobs": 1}
     result = bisector.bisect(repo=repo, good=commits[0], metric="time", **commands)
-    assert (result.data["commit"], result.data["control"]) == (commits[2], "alone")
+    assert (result.data["commit"], result.data["control"]) == (commits[2], "contrast")
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,16 @@ def test_a_package_of_the_projects_own_prebuilt_kernels_is_named(repo, tmp_path,
     assert bisector.check(repo=repo, run=f"wc {package}/gemm.cubin", runs=1).verdict == verdict
 
 
+def test_a_cache_that_the_build_clears_stays_clear_for_its_runs(repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    good, _ = kernels(repo, ".F")
+    subprocess.run([sys.executable, "jit.py"], cwd=repo, check=False)
+    before = everything_in(tmp_path / ".kernels")
+    keys = {"build": "rm -rf ~/.kernels", "run": f"{sys.executable} jit.py", "runs": 2}
+    assert bisector.check(repo=repo, revs=[good], **keys).verdict == "pass"
+    assert everything_in(tmp_path / ".kernels") == before
+
+
 def test_a_cache_of_text_that_another_build_filled_is_not_used(repo, tmp_path):
     cache = tmp_path / "kernels"
     run = f"[ -d {cache} ] || {{ mkdir {cache}; cp run.sh {cache}; }}; sh {cache}/run.sh"

@@ -5,8 +5,7 @@ from typing import Any
 from pydantic import BaseModel, SerializerFunctionWrapHandler, field_serializer, field_validator
 
 from bisector.case.schema import Case
-from bisector.model.events import Abandoned, Build, Event, Run
-from bisector.model.seen import inputs_of
+from bisector.model.events import Abandoned, Build, Event, Run, inputs_of
 from bisector.model.variant import Variant
 
 FORMAT = 1

@@ -103,8 +103,8 @@ def await_deletion(copy: Path, names: Iterable[str]) -> None:
 
 
 class Cache:
-    def __init__(self, root: Path | None = None) -> None:
-        self.root = (root or folders.cache()).resolve()
+    def __init__(self) -> None:
+        self.root = folders.cache().resolve()
         self._held: dict[str, IO[bytes]] = {}
         self.stamps: dict[str, str] = {}
         """By key: the build that this invocation was given, and that its runs must use."""

@@ -3,14 +3,14 @@
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
 from bisector.errors import Mistake
-from bisector.model.events import Build, Run
+from bisector.model.events import Build, Run, has_unseen_builds, inputs_of
 from bisector.model.reading import Reading
-from bisector.model.seen import Seen, inputs_of
+from bisector.model.seen import Seen
 from bisector.model.variant import Variant
 from bisector.system.fingerprint import is_a_log
 
@@ -28,10 +28,11 @@ class Sightings:
     """It also leaves out of each event what an earlier one holds, so the evidence stays small."""
 
     def __init__(
-        self, earlier: Iterable[Build | Run], run: str, tracked: Callable[[], Collection[str]]
+        self, earlier: Sequence[Build | Run], run: str, tracked: Callable[[], Collection[str]]
     ) -> None:
         """`tracked` gives the files and folders that git tracks in the user's checkout."""
         self._inputs, self._tracked = inputs_of(earlier), cache(tracked)
+        self._has_unseen_builds = has_unseen_builds(earlier)
         self._named = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", run)}
         self._reads: defaultdict[Variant, set[str]] = defaultdict(set)
         self._lock = threading.Lock()
@@ -39,6 +40,7 @@ class Sightings:
     def of_build(self, build: Build) -> Build:
         if build.seen is None:
             return build
+        self._has_unseen_builds |= bool(build.seen.blind)
         if build.error:  # The user may mend an outside file that broke it, and resume.
             return replace(
                 build, seen=replace(build.seen, inputs={}, lacked=self._untracked(build.seen))
@@ -66,6 +68,8 @@ class Sightings:
         return tuple(name for name in seen.lacked if name not in self._tracked())
 
     def _news(self, variant: Variant, seen: Seen) -> Seen:
+        if self._has_unseen_builds:
+            seen = replace(seen, inputs={})
         with self._lock:
             new = {path: now for path, now in seen.inputs.items() if path not in self._inputs}
             changed = [

@@ -1,5 +1,6 @@
 """Builds and runs, as asked for and as done. Stored as JSON, so a new field needs a default."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -128,3 +129,17 @@ class Abandoned:
 
 
 Event = Build | Run | Abandoned
+
+
+def has_unseen_builds(events: Iterable[Build | Run]) -> bool:
+    return any(isinstance(event, Build) and event.seen and event.seen.blind for event in events)
+
+
+def inputs_of(events: Sequence[Build | Run]) -> dict[str, str]:
+    """The fingerprints of the outside files that must not change within an investigation.
+
+    A build that was not observed may have written any of them, so then the controls have to serve.
+    """
+    if has_unseen_builds(events):
+        return {}
+    return {path: its for event in events if event.seen for path, its in event.seen.inputs.items()}

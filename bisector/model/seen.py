@@ -1,8 +1,7 @@
 """What the observer saw of a build or a run. Stored as JSON, so a new field needs a default."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,3 @@ class Seen:
     """Why some of its work was not seen. Empty if all of it was."""
     has_connected: bool = False
     """Whether it opened a socket, and so may have had a daemon or another machine work for it."""
-
-
-class _Event(Protocol):
-    @property
-    def seen(self) -> Seen | None: ...
-
-
-def inputs_of(events: Iterable[_Event]) -> dict[str, str]:
-    """The fingerprints of all the outside files that an investigation's commands have read."""
-    return {path: its for event in events if event.seen for path, its in event.seen.inputs.items()}

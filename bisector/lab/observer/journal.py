@@ -5,6 +5,7 @@ the ending `.old`, the file as it was. A path that did not exist has no such fil
 the evidence and not in the cache, since they may hold the only copy of a user's file.
 """
 
+import json
 import os
 import shutil
 import stat
@@ -17,9 +18,11 @@ from pathlib import Path
 
 from bisector.errors import MachineFault
 from bisector.system import folders, locks, tree
+from bisector.system.digest import digest
 
 _SLACK_SECONDS = 0.25
 _SOURCE_CODE = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".ptx", ".py", ".sh")
+_DELETED = ".deleted"
 _SPARED = ".before-bisect-kernel"
 
 
@@ -108,28 +111,40 @@ class Journal:
 
     def store_products(self, folder: Path) -> None:
         """Copies what the command wrote into `folder`, under its full path."""
-        for change in self.changes():
+        deleted = _deleted_by(folder)
+        for change in sorted(self.changes(), key=lambda change: change.path):
             stored, state = folder.joinpath(*change.path.parts[1:]), state_of(change.path)
             if state == [stat.S_IFDIR]:
                 stored.mkdir(parents=True, exist_ok=True)
-            elif state and state[0] in (stat.S_IFREG, stat.S_IFLNK):
+                continue
+            tree.remove(stored)
+            if state is None:
+                deleted.add(str(change.path))
+            elif state[0] in (stat.S_IFREG, stat.S_IFLNK):
                 stored.parent.mkdir(parents=True, exist_ok=True)
-                tree.remove(stored)
                 shutil.copy2(change.path, stored, follow_symlinks=False)
+        tree.replace_file(folder / _DELETED, json.dumps(sorted(deleted)).encode())
 
     def install(self, folder: Path) -> set[str]:
-        """Puts stored products where they were written. Returns their paths."""
+        """Makes the stored changes again. Returns the paths of the products."""
+        for path in map(Path, sorted(_deleted_by(folder), reverse=True)):
+            self._save(path)
+            remove_one(path)
         installed = set()
         for name, (mode, _, _) in tree.listing(folder).items():
-            path, entry = Path("/", name), self.folder / uuid.uuid4().hex
-            if mode == stat.S_IFDIR and path.is_dir():
-                continue
+            path = Path("/", name)
+            if name != _DELETED and not (mode == stat.S_IFDIR and path.is_dir()):
+                self._save(path)
+                _put(folder / name, path)
+                installed.add(str(path))
+        return installed
+
+    def _save(self, path: Path) -> None:
+        entry = self.folder / digest(str(path))
+        if not entry.is_symlink():
             if os.path.lexists(path):
                 _put(path, entry.with_suffix(".old"))
             entry.symlink_to(path)
-            _put(folder / name, path)
-            installed.add(str(path))
-        return installed
 
     def leave_to_undo(self) -> None:
         (self.folder / "ended.txt").touch()
@@ -148,6 +163,12 @@ class Journal:
     @property
     def has_ended(self) -> bool:
         return (self.folder / "ended.txt").exists()
+
+
+def _deleted_by(products: Path) -> set[str]:
+    """A build may well delete a stale cache, which must then stay away during its runs."""
+    listing = products / _DELETED
+    return set(json.loads(listing.read_bytes())) if listing.exists() else set()
 
 
 def _journals() -> Path:
@@ -205,10 +226,10 @@ def _undo(change: Change, until: float) -> None:
     elif original:
         _put(original, path)
     else:
-        remove_new(path)
+        remove_one(path)
 
 
-def remove_new(path: Path) -> None:
+def remove_one(path: Path) -> None:
     """A folder stays if something else has been put in it."""
     with suppress(OSError):
         path.rmdir() if state_of(path) == [stat.S_IFDIR] else path.unlink()
@@ -218,7 +239,7 @@ def _put(file: Path, path: Path) -> None:
     """Makes `path` the same as `file`, which stays. A folder is made without its content."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if (state_of(file) == [stat.S_IFDIR]) != (state_of(path) == [stat.S_IFDIR]):
-        remove_new(path)
+        remove_one(path)
     if state_of(file) == [stat.S_IFDIR]:
         path.mkdir(stat.S_IMODE(file.stat().st_mode), exist_ok=True)
     elif not os.access(path.parent, os.W_OK):

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bisector.lab.observer.journal import Change, remove_new, state_of
+from bisector.lab.observer.journal import Change, remove_one, state_of
 from bisector.lab.observer.trace import Trace
 from bisector.system import folders, tree
 
@@ -41,6 +41,6 @@ def remove_if_read(trace: Trace, build: str) -> bool:
                 has_read_any = True
                 for path in sorted(states, reverse=True):
                     if state_of(Path(path)) == states[path]:
-                        remove_new(Path(path))
+                        remove_one(Path(path))
                 file.unlink()
     return has_read_any

@@ -81,8 +81,8 @@ class Usage:
                 )
             if foreign.place == "cache":
                 return (
-                    f"the runs load {path}, which may have been compiled from other code. Delete or "
-                    "uninstall that cache, and each build will get its own"
+                    f"the runs load {path}, which may have been compiled from other code. Delete "
+                    "or uninstall that cache, and each build will get its own"
                 )
             return (
                 f"the commands use {path} in place of {own}. "
