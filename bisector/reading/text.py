@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Collection
 
+from bisector.system.redaction import Redactor
+
 BLOCK_BYTES = 1 << 20
 LONGEST_LINE = 4000
 
@@ -17,7 +19,9 @@ def words_in(block: str, words: Collection[str]) -> set[str]:
 
 class Blocks:
     def __init__(self, consume: Callable[[str], None]) -> None:
-        self._consume = consume
+        # Secrets go first, since a line that is later cut or normalised no longer shows its secret.
+        hide = Redactor().hide_in_output
+        self._consume: Callable[[str], None] = lambda text: consume(hide(text))
         self._pending = bytearray()
 
     def feed(self, data: bytes) -> None:
