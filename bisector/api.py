@@ -4,7 +4,7 @@
 keyword, and overrides the case's. Each function raises `Mistake` when it cannot go on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 from bisector.case.load import checked_keys
 from bisector.driver.progress import Listener
 from bisector.errors import Mistake
+from bisector.evidence.secrets import secrets_of
 from bisector.evidence.store import Store
 from bisector.investigation import chain, lifecycle
 from bisector.model.reading import Jump
@@ -22,12 +23,17 @@ from bisector.questions.locate import question as locate_question
 from bisector.questions.narrow import question as narrow_question
 from bisector.questions.validate import question as validate_question
 from bisector.recipes.registry import standing_for, whole
+from bisector.recipes.resuming import to_resume, warning_for
 from bisector.recipes.start import NARROWABLE
 from bisector.recipes.triage.steps import options_for as triage_options
 from bisector.recipes.view import ChainView
 from bisector.report.escape import Escaper
 from bisector.report.render import markdown
 from bisector.report.view import AnyView
+from bisector.system.redaction import Redactor
+
+_PATCHES = ("patch", "candidate", "offered_patch")
+"""These fields keep their secrets, or they would not apply."""
 
 
 @dataclass(frozen=True)
@@ -184,9 +190,13 @@ def resume(
     *,
     repo: Location | None = None,
     progress: Listener | None = None,
+    confirm: Callable[[], bool] | None = None,
     **keys: Any,
 ) -> Result:
-    """Go on with an investigation, the latest by default. `keys` may change only its limits."""
+    """Go on with an investigation, the latest by default. `keys` may change only its limits.
+
+    An imported one needs its ID. Its commands go to `progress`, and then `confirm` is asked.
+    """
     here = {key: None for key in ("via", "scheduler") if keys.get(key) == ""}
     given = {key: value for key, value in keys.items() if value is not None and key not in here}
     overrides = checked_keys(given) | here
@@ -195,26 +205,32 @@ def resume(
     if {"via", "scheduler"} & overrides.keys():
         overrides = {"via": None, "scheduler": None, **overrides}
     with closing(Store()) as store:
-        name = store.resolve(id)
+        name = to_resume(store, id)
+        if warning := warning_for(store, name):
+            (progress or _quiet)(warning, False)
+            if confirm and not confirm():
+                raise Mistake("nothing was run. `bisect-kernel report` shows what it has found.")
         chain.resume(name, Path(repo) if repo else None, overrides, store, progress or _quiet)
-        return _result(whole(store, name if id else standing_for(store, name)))
+        return _result(store, name if id else standing_for(store, name))
 
 
 def result(id: str | None = None) -> Result:
     """The stored result of an investigation or a chain, the latest by default."""
     with closing(Store()) as store:
         name = store.resolve(id)
-        return _result(whole(store, name if id else standing_for(store, name)))
+        return _result(store, name if id else standing_for(store, name))
 
 
 def chain_result(id: str | None = None) -> Result:
     """As `result`, but of the whole chain where `id` is one of its later stages."""
     with closing(Store()) as store:
-        return _result(whole(store, store.first_of(store.resolve(id))))
+        return _result(store, store.first_of(store.resolve(id)))
 
 
-def _result(view: AnyView | ChainView) -> Result:
-    return Result(view.id, view.verdict, view.headline, view.succeeded, view.as_json())
+def _result(store: Store, name: str) -> Result:
+    view, redactor = whole(store, name), Redactor(secrets_of([store.spec(name)]))
+    data: Any = redactor.hide_in_json(view.as_json(), keep=_PATCHES)
+    return Result(view.id, view.verdict, redactor.hide(view.headline), view.succeeded, data)
 
 
 def render(*ids: str | Result, templates: Location | None = None, limit: int | None = None) -> str:

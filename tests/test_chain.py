@@ -76,7 +76,7 @@ def test_one_limit_holds_for_the_whole_and_an_export_resumes(follow, tmp_path, m
     cli("import", "chain.gz")
     assert bisector.result() == result
     while states(result) != DONE:
-        before, result = result, bisector.resume(max_runs=7)
+        before, result = result, bisector.resume(result.id, max_runs=7)
         assert 0 < result.data["runs"] - before.data["runs"] <= 7
     cli("import", "chain.gz")
     assert bisector.result() == result

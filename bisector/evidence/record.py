@@ -92,6 +92,14 @@ class Spec(BaseModel):
     stage: str | None = None
     """Its identity within its chain."""
     save_patch: str | None = None
+    imported: bool = False
+    redacted: bool = False
+    """Whether an export took a secret out of its commands or files."""
+
+    @property
+    def files(self) -> list[Fixture | PatchFile]:
+        patches = (*self.prerequisites, *self.repairs, self.fix, self.revert)
+        return [*self.fixtures, *filter(None, patches), *(self.chain.fixes if self.chain else ())]
 
 
 class Stored(BaseModel):
