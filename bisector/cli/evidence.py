@@ -57,8 +57,13 @@ def export(ids: tuple[str, ...], output: Path) -> None:
     with closing(Store()) as store:
         names = list(dict.fromkeys(map(store.resolve, ids)))
         names = names or [standing_for(store, store.resolve(None))]
-        export_file(store, names, output)
+        can_resume = export_file(store, names, output)
         click.echo(f"Wrote {', '.join(shown_as(store, name) for name in names)} to {output}")
+    if not can_resume:
+        say(
+            "A secret in its commands or files was hidden, so it can be read elsewhere but not "
+            "resumed. To allow that, keep secrets in variables, and write $NAME in the command."
+        )
 
 
 @click.command("import", epilog="Example: bisect-kernel import bug.evidence.gz")
@@ -66,14 +71,18 @@ def export(ids: tuple[str, ...], output: Path) -> None:
 def import_(file: Path) -> None:
     """Read exported evidence, to report on it or resume it.
 
-    Importing runs nothing; resuming runs the commands that the file holds.
+    Importing runs nothing. `resume ID` runs the commands that the file holds.
     """
+    from bisector.evidence import imported
     from bisector.evidence.exchange import import_file
     from bisector.evidence.store import Store
-    from bisector.recipes.registry import shown_as, verify
+    from bisector.recipes.registry import shown_as, verify, whole
 
     with closing(Store()) as store:
-        click.echo("\n".join(shown_as(store, name) for name in import_file(store, file, verify)))
+        for name in import_file(store, file, verify):
+            click.echo(shown := shown_as(store, name))
+            if imported.is_imported(store, name) and whole(store, name).is_resumable:
+                say(f"`bisect-kernel resume {shown}` would run:\n{imported.actions(store, name)}")
 
 
 @click.command(epilog="Example: bisect-kernel comment --issue NVIDIA/cutlass#3596 --post")

@@ -150,16 +150,21 @@ def validate(as_json: bool, templates: Path | None, **rest: Any) -> None:
     finish([api.validate(**given(rest), progress=ProgressPrinter())], as_json, templates)
 
 
+def _confirm() -> bool:
+    return click.confirm("Run these commands?", err=True)
+
+
 @click.command(epilog="Example: bisect-kernel resume --budget 2h")
 @options.one_id
 @options.path("--repo", metavar="DIR", help="Where the repository is now, if it has moved.")
 @options.limits
 @options.output
 def resume(as_json: bool, templates: Path | None, **rest: Any) -> None:
-    """Go on with an investigation, the latest by default."""
+    """Go on with an investigation, by default the latest of your own."""
     from bisector import api
 
-    resumed = api.resume(**given(rest), progress=ProgressPrinter())
+    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
+    resumed = api.resume(**given(rest), progress=ProgressPrinter(), confirm=confirm)
     finish([api.chain_result(resumed.id)], as_json, templates)
 
 

@@ -11,6 +11,7 @@ from bisector.cli import evidence, investigate, setup
 from bisector.cli.output import clear_status, show_downloads
 from bisector.errors import Mistake
 from bisector.system import signals
+from bisector.system.redaction import Redactor
 
 _MISTAKE, _INTERRUPT = 2, 130
 _ABORT_GIT_BISECT = 128
@@ -63,7 +64,7 @@ class _Commands(click.Group):
             signals.stopping.clear()
         with suppress(OSError):  # The terminal may be what has gone.
             clear_status()
-            click.echo(message, err=True)
+            click.echo(Redactor().hide_in_output(message), err=True)
         is_predicate = ctx.invoked_subcommand == "predicate"
         raise SystemExit(_ABORT_GIT_BISECT if is_predicate and code == _MISTAKE else code)
 

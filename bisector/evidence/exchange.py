@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from bisector.errors import Mistake
 from bisector.evidence.record import FORMAT, Investigation
+from bisector.evidence.secrets import without_secrets
 from bisector.evidence.store import Store, to_json
 
 MOST_EVIDENCE_BYTES = 512 << 20
@@ -31,19 +32,19 @@ class Bundle(BaseModel):
 
 
 def _files_of(investigation: Investigation) -> set[str]:
-    spec = investigation.spec
-    files = (*spec.fixtures, *spec.prerequisites, *spec.repairs, spec.fix, spec.revert)
-    files += tuple(spec.chain.fixes if spec.chain else ())
-    return {file.sha256 for file in files if file}
+    return {file.sha256 for file in investigation.spec.files}
 
 
-def export_file(store: Store, ids: Sequence[str], file: Path) -> None:
+def export_file(store: Store, ids: Sequence[str], file: Path) -> bool:
+    """Returns whether it can be resumed elsewhere, which it cannot once a secret is gone."""
     firsts = dict.fromkeys(map(store.first_of, ids))
-    investigations = [store.load(name) for its in firsts for name in (its, *store.followers(its))]
-    needed = sorted(set().union(*map(_files_of, investigations)))
-    files = {sha256: base64.b64encode(store.file(sha256)).decode() for sha256 in needed}
+    stored = [store.load(name) for its in firsts for name in (its, *store.followers(its))]
+    needed = sorted(set().union(*map(_files_of, stored)))
+    investigations, contents = without_secrets(stored, {its: store.file(its) for its in needed})
+    files = {sha256: base64.b64encode(content).decode() for sha256, content in contents.items()}
     bundle = Bundle(format=FORMAT, investigations=investigations, files=files, named=list(ids))
     file.write_bytes(gzip.compress(to_json(bundle).encode(), mtime=0))
+    return not any(its.spec.redacted for its in investigations)
 
 
 def read_file(file: Path, verify: Verify) -> tuple[Bundle, list[bytes]]:
@@ -87,16 +88,28 @@ def import_file(store: Store, file: Path, verify: Verify) -> list[str]:
         store.keep(content)
     for incoming in bundle.investigations:
         with store.claim(incoming.id), store.claim_chain(incoming.id):
-            ours = store.load(incoming.id) if incoming.id in store.ids() else None
-            if ours is None or _continues(incoming, ours):
+            ours = _as_exported(store, incoming.id) if incoming.id in store.ids() else None
+            if ours is None or (_continues(incoming, ours) and _adds_to(incoming, ours)):
+                incoming.spec.imported = True
                 store.put(incoming)
-            elif not _continues(ours, incoming):
+            elif not (_continues(ours, incoming) or _continues(incoming, ours)):
                 raise Mistake(
                     f"{incoming.id} went on in two places, so neither holds the other's runs. "
                     "Import it under another BISECT_KERNEL_HOME."
                 )
     names = [investigation.id for investigation in bundle.investigations]
     return [name for name in bundle.named if name in names] or names
+
+
+def _as_exported(store: Store, name: str) -> Investigation:
+    ours = store.load(name)
+    return without_secrets([ours], {its: store.file(its) for its in _files_of(ours)})[0][0]
+
+
+def _adds_to(later: Investigation, earlier: Investigation) -> bool:
+    """The user's own export must not replace the original, which still has its secrets."""
+    is_same = (_extent(later), later.events) == (_extent(earlier), earlier.events)
+    return not is_same or (earlier.verdict is None and later.verdict is not None)
 
 
 def _extent(investigation: Investigation) -> tuple[int, int, bool]:

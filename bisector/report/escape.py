@@ -3,7 +3,6 @@
 Inside code GitHub makes no mention, backlink or HTML, so all such text goes into code.
 """
 
-import os
 import re
 import socket
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,28 +10,16 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from bisector.evidence.secrets import recorded_secrets
+from bisector.system.redaction import Redactor, secrets_in, secrets_in_environment
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|API_?KEY|ACCESS_KEY)(?:_\w*)?"
-_SECRETS = (
-    r"\b(?:gh[pousr]_|github_pat_|hf_|glpat-)[\w-]{16,}",
-    r"(?<=://)[^\s/@]+(?=@)",
-    r"(?<=[?&]token=)[^\s&'\":]+",
-    r"(?<=Bearer )[\w.~+/=-]{8,}",
-)
-
-
-def secrets_in_environment() -> set[str]:
-    return {
-        value
-        for name, value in os.environ.items()
-        if len(value) >= 8 and re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)
-    }
 
 
 def private_facts(commands: str) -> dict[str, str]:
     """What a report must hide, even from another shell. A secret is kept only if it is stored
     anyway, as part of `commands`."""
-    used = sorted(secret for secret in secrets_in_environment() if secret in commands)
+    used = sorted(secrets_in(commands) | {s for s in secrets_in_environment() if s in commands})
     secrets = {f"secret {number}": secret for number, secret in enumerate(used)}
     return {"home": str(Path.home()), "host": socket.gethostname(), **secrets}
 
@@ -54,14 +41,10 @@ class Escaper:
             "localhost",
             "",
         }
-        self._secrets = secrets_in_environment() | {
-            value for m in machines for key, value in m.items() if key.startswith("secret")
-        }
+        self.redactor = Redactor(set().union(*map(recorded_secrets, machines)))
 
     def redact(self, text: str) -> str:
-        for secret in (*map(re.escape, self._secrets), *_SECRETS):
-            text = re.sub(secret, "REDACTED", text)
-        text = re.sub(rf"\b({_SECRET_NAME}=)[^\s'\"$]+", r"\1REDACTED", text)
+        text = self.redactor.hide(text)
         for home in (*map(re.escape, self._homes), r"/(?:home|Users)/[\w.-]+"):
             text = re.sub(rf"(?:(?<![\w./])|(?<=-[IL])){home}(?![\w.-])", "$HOME", text)
         for host in sorted(self._hosts, key=len, reverse=True):

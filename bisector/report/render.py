@@ -43,7 +43,10 @@ def markdown(
     if (own := _own(templates)) and (own / _PAGE).exists() and not (own / page).exists():
         page = _PAGE
     for count in range(len(_DROPPED_FIRST) + 1):
-        text = _render(environment, page, views, _DROPPED_FIRST[:count])
+        # A user's own template may print text that passed through no filter.
+        text = escaper.redactor.hide_known(
+            _render(environment, page, views, _DROPPED_FIRST[:count])
+        )
         if limit is None or len(text.encode()) <= limit:
             return text
     raise Mistake(f"the verdicts alone are over {limit:,} bytes. Join fewer, or mend the template.")
