@@ -185,7 +185,7 @@ def test_stopped_early_it_gives_the_best_so_far_and_goes_on_elsewhere(repo, tmp_
     repo.folder.rename(tmp_path / "moved")
     assert cli("import", "evidence.gz").stdout.strip() == early.id
     assert cli("report").stdout == report
-    done = bisector.resume(repo=tmp_path / "moved", max_runs=500)
+    done = bisector.resume(early.id, repo=tmp_path / "moved", max_runs=500)
     assert [hunk["path"] for hunk in done.data["hunks"]] == ["f02"]
     cli("import", "evidence.gz")
     assert bisector.result(early.id) == done

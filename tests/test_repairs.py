@@ -150,7 +150,7 @@ def test_a_repair_is_pinned_guarded_and_exported(repo, tmp_path, monkeypatch):
     assert cli("export", found.id, "--output", tmp_path / "evidence.gz").exit_code == 0
     monkeypatch.setenv("BISECT_KERNEL_HOME", str(tmp_path / "elsewhere"))
     assert cli("import", tmp_path / "evidence.gz").exit_code == 0
-    assert api.resume(max_runs=1000).data["commit"] == commits[2]
+    assert api.resume(api.result().id, max_runs=1000).data["commit"] == commits[2]
 
 
 def test_repairs_work_where_builds_are_made_one_at_a_time(repo, tmp_path):
