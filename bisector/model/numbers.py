@@ -1,13 +1,22 @@
 """Numbers as the bug. These classes are stored as JSON, so a new field needs a default."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 FROM_PTXAS = ("registers", "spills", "smem", "code-size")
 TIMES = ("time", "wall", "build-time")
 METRICS = (*TIMES, *FROM_PTXAS)
 RENAMED = "the largest of the renamed kernels"
 """A template's arguments are part of its name, and changing those is a common cause."""
+STRAY_NAN = "stray NaN"
+"""The kind of a number that stands for a NaN anywhere in a run's output, named by its label."""
+WORST = 1e100
+"""Stands in comparisons for a number that is NaN, so that it is worse than any other."""
+
+
+def is_nan(value: float) -> bool:
+    """Also after a correction for drift has scaled `WORST`."""
+    return abs(value) >= math.sqrt(WORST)
 
 
 @dataclass(frozen=True)
@@ -18,19 +27,41 @@ class Number:
     unit: str = ""
     kind: str = ""
     """What a build's number counts: one of `FROM_PTXAS`, or a detail such as "spill stores"."""
+    scale: float = 1
+    """The size of its unit. A program may print 990 us for one build and 1.1 ms for the next."""
+    higher_is_better: bool | None = False
+    """What its unit or its label says. None for a table that names no unit."""
+    non_finite: str = ""
+    """One of "nan", "inf" or "-inf", which JSON cannot hold as `value`."""
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
     min_change: float = 0.02
-    higher_is_better: bool = False
+    higher_is_better: bool | None = None
+    """None leaves it to each number's unit."""
     select: str | None = None
 
     @property
     def is_exact(self) -> bool:
         """Whether the build gives it, so that it takes no run and has no noise."""
         return self.name in FROM_PTXAS
+
+    def facing(self, higher_is_better: bool | None) -> "Metric":
+        """With a number's own direction, unless the user gave one."""
+        is_open = self.higher_is_better is None
+        return replace(self, higher_is_better=higher_is_better) if is_open else self
+
+    def value_of(self, number: Number, like: Number) -> float | None:
+        """In the unit of `like`. None where it cannot be compared, as a time with a rate."""
+        if number.non_finite:
+            metric = self.facing(like.higher_is_better)
+            return None if metric.loss(float(number.non_finite)) < 0 else metric.loss(WORST)
+        if not (number.unit and like.unit) or number.unit == like.unit:
+            return number.value
+        is_alike = number.higher_is_better == like.higher_is_better
+        return number.value * number.scale / like.scale if is_alike else None
 
     def loss(self, change: float) -> float:
         """Positive for a change for the worse."""
@@ -51,6 +82,10 @@ class Shift:
     after: float
     interval: tuple[float, float] | None = None
     """Of the relative change. None where the number is exact, or starts from 0."""
+    share: float | None = None
+    """Where only some runs give the worse of the two numbers: how many."""
+    limit: float | None = None
+    """Such a run is one whose number is worse than this."""
 
     @property
     def change(self) -> float:
@@ -82,3 +117,4 @@ class Measured:
     steps: tuple[Step, ...] = ()
     unmatched: tuple[str, ...] = ()
     """The first few numbers that only one of the two ends has."""
+    higher_is_better: bool | None = None

@@ -11,6 +11,14 @@ _MEASURED = re.compile(
     r"|\b\d+ (?:iter(?:ation)?|run|rep|sample)s\b",
     re.IGNORECASE,
 )
+IS_A_SPREAD = re.compile(
+    r"(?i)(?<![a-z])(?:iqr|interquartile|std|st(?:andar)?d?[ ._]*dev(?:iation)?|stderr|sigma"
+    r"|variance|noise|jitter|mad|spread)(?![a-z])"
+)
+"""The spread of a time has a unit of time, and moves far more than the time does."""
+IS_A_SETTING = re.compile(
+    r"(?i)\b(?:time.?out|limit|interval|budget|deadline|eta)(?: ?[(\[]\w+)?\W*$"
+)
 _SIZE = re.compile(r"(?:(\w+)[=:])?[-+#]?\d+(?:[x,/]\d+)*")
 _PUNCTUATION = " \t:=,;|-*#>\"'{}[]()"
 

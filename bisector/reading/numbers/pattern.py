@@ -2,8 +2,15 @@
 
 import re
 
-from bisector.reading.numbers import labels
+from bisector.reading.numbers import labels, notation, units
+from bisector.reading.numbers.nans import NAN
+from bisector.reading.numbers.tables import Tables
 from bisector.reading.numbers.tally import Tally
+from bisector.reading.text import LONGEST_LINE
+
+_FOR_NAN = "7070707.0707"
+"""Is put in place of NaN, so that a pattern such as `([\\d.]+)` catches that too."""
+_MOST_TABLE_CHARACTERS = 1 << 20
 
 
 class Matches:
@@ -15,8 +22,13 @@ class Matches:
         self._name_group = self._pattern.groupindex.get("name") if len(groups) > 1 else None
         self._groups = [group for group in groups if group != self._name_group]
         self._tally, self._unnamed = Tally(""), 0
+        self._tables, self._table_characters = Tables(), 0
+        self._of_columns: dict[float | None, units.Unit] = {}
 
     def read(self, text: str) -> None:
+        self._read_tables(text)
+        if "nan" in text.lower() and "nan" not in self._pattern.pattern.lower():
+            text = NAN.sub(_FOR_NAN, text)
         previous_end = 0
         for found in self._pattern.finditer(text):
             # Of `a=(\d+)|b=(\d+)`, the last group is the one that took part.
@@ -26,10 +38,20 @@ class Matches:
             if caught:
                 start = found.start(caught[-1])
                 before = text[max(previous_end, start - 300) : start].rpartition("\n")[2]
-                self._add(found, caught, before)
                 previous_end = found.end(caught[-1])
+                after = text[previous_end : previous_end + 100].partition("\n")[0]
+                self._add(found, caught, before, after)
 
-    def _add(self, found: re.Match[str], caught: list[int], before: str) -> None:
+    def _read_tables(self, text: str) -> None:
+        """A number in a table has its unit in the header."""
+        if self._table_characters < _MOST_TABLE_CHARACTERS and self._pattern.search(text):
+            self._table_characters += len(text)
+            for line in text.split("\n"):
+                self._tables.read(line[:LONGEST_LINE])
+            cells = self._tables.cells(every=True)
+            self._of_columns = {notation.parse(c.value): c.unit for c in cells if c.unit.name}
+
+    def _add(self, found: re.Match[str], caught: list[int], before: str, after: str) -> None:
         naming = [self._name_group] if self._name_group else caught[:-1]
         name = " ".join((found[group] or "")[:300] for group in naming).strip()
         details: dict[str, str] = {}
@@ -40,7 +62,15 @@ class Matches:
             details = {"order": str(self._unnamed)}
         if not labels.counts_repeats(before):
             self._tally.doubt_repeats(name or "number")
-        self._tally.add(name or "number", found[caught[-1]], details)
+        value = found[caught[-1]]
+        written = re.fullmatch(f"({notation.NUMBER})(.+)", value)
+        if written and units.following(written[2]):  # As when `(\S+)` catches `12.5ms`.
+            value, after = written[1], written[2]
+        unit = units.around(before, after)
+        if not (unit and unit.name):
+            unit = self._of_columns.get(notation.parse(value), unit)
+        is_nan = value.startswith(_FOR_NAN.partition(".")[0])
+        self._tally.add_score(name or "number", "nan" if is_nan else value, details, unit)
 
     def close(self) -> Tally:
         return self._tally

@@ -2,7 +2,7 @@
 
 import re
 
-from bisector.reading.numbers import labels
+from bisector.reading.numbers import labels, units
 from bisector.reading.numbers.notation import NUMBER, milliseconds_in, parse
 from bisector.reading.numbers.tally import Tally
 
@@ -14,7 +14,10 @@ _VALUE = re.compile(
 _SAYS_TIME = re.compile(r"(?i)(?:time|elapsed|latency|duration|took)(?![a-z])")
 _MAY_HOLD_A_TIME = re.compile(r"(?i)time|elapsed|latency|duration|took|[\d.][ (\[]*[hmnpsuµμ]")
 _UNIT_IN_LABEL = re.compile(r"(?:[(\[_]|\bin )(\w+)[)\]]?\W*$")
-_IS_A_SETTING = re.compile(r"(?i)\b(?:time.?out|limit|interval|budget|deadline|eta)\W*$")
+_PER_RUN = re.compile(rf"\s*(\S.*?): +\d+ runs - +({NUMBER}) (\w+)/run")
+"""ggml's `test-backend-ops perf`. The decimals in its names are settings, and must stay."""
+_ALONE = re.compile(rf"\s+({NUMBER}) ([nuµμm]?s)")
+"""PyTorch's `Timer` gives a single measurement no label."""
 _OF_A_RUNNER = re.compile(
     r"Test time\b|sec\*proc|Test +#\d+:|Tests run:|^\[[ =A-Z-]{10}\]|^INFO: Elapsed time"
     r"|^ptxas |\((?:time|clock)\)|^\s*(?:User|System) time \(seconds\)|^\s*<test"
@@ -25,14 +28,26 @@ _LONGEST_LABEL = 300
 _PROBLEM = re.compile(r"(?i)\s*problem[ _](?:size|shape)s?\b\W*(.*)")
 
 
+def _is_a_spread(label: str) -> bool:
+    """Only the last words count, since `std` may also begin a benchmark's name."""
+    return bool(labels.IS_A_SPREAD.search(" ".join(label.split()[-2:]).replace("std::", "")))
+
+
 class PlainLines:
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
+    def __init__(self, tally: Tally, rates: Tally) -> None:
+        self._tally, self._rates = tally, rates
         self._heading = self._problem = ""
 
     def read(self, line: str) -> None:
+        if "/run" in line and (per_run := _PER_RUN.match(line)):
+            self._tally.add_time(per_run[1], per_run[2], per_run[3])
+            return
         start, has_time = 0, False
         line = _OF_CUTE.sub(r"time: \1 ms", line)
+        if alone := _ALONE.fullmatch(line):
+            line = f"  time: {alone[1]} {alone[2]}"
+        if self._tally.is_empty and units.RATE.search(line):
+            self._read_rates(line)
         if _MAY_HOLD_A_TIME.search(line) and not _OF_A_RUNNER.search(line):
             subject = ""
             for found in _VALUE.finditer(line):
@@ -47,6 +62,18 @@ class PlainLines:
         elif not has_time and line[:1].strip() and not line.startswith(("=", "-", "Disposition")):
             self._heading = line
 
+    def _read_rates(self, line: str) -> None:
+        start = 0
+        for found in _VALUE.finditer(line):
+            label, end = line[start : found.start("number")], found.end("number")
+            unit = units.around(label, line[end:])
+            if unit and unit.is_rate and not labels.IS_A_SPREAD.search(label):
+                name, details = labels.name_and_details(label)
+                if not labels.counts_repeats(label):
+                    self._rates.doubt_repeats(name or unit.name)
+                self._rates.add(name or unit.name, found["number"], details, unit)
+                start = end
+
     def _read_value(self, subject: str, label: str, found: re.Match[str], is_inset: bool) -> bool:
         value: object = found["number"]
         unit = found["unit"] or ""
@@ -59,7 +86,7 @@ class PlainLines:
                 unit = stated[1]
         elif not milliseconds_in(unit):
             return False
-        if _IS_A_SETTING.search(own_words):
+        if labels.IS_A_SETTING.search(own_words) or _is_a_spread(own_words):
             return False
         name, details = labels.name_and_details(f"{subject} {label}")
         details["problem"] = self._problem

@@ -6,11 +6,13 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from bisector.model.numbers import Number
 from bisector.model.reading import digest
 from bisector.model.text import shorten
 from bisector.reading.numbers import notation
+from bisector.reading.numbers.units import Unit
 
 MOST_NUMBERS = 500
 _MOST_REPEATS = 2000
@@ -26,20 +28,35 @@ def fitted(name: str) -> str:
 
 class Tally:
     def __init__(self, unit: str) -> None:
-        self._unit = unit
+        self._unit = Unit(unit)
+        self._units: dict[tuple[str, _Details], Unit] = {}
         self._values: dict[tuple[str, _Details], list[float]] = {}
         self._may_be_sweeps: set[str] = set()
         """Names whose repeats may be of different things, such as one for each size."""
         self.problem = ""
         """What was wrong with the first bad number."""
+        self.stray_nans: tuple[Number, ...] = ()
 
     @property
     def is_empty(self) -> bool:
         return not self._values
 
-    def add(self, name: str, value: object, details: Mapping[str, str] | None = None) -> None:
+    def add(
+        self,
+        name: str,
+        value: object,
+        details: Mapping[str, str] | None = None,
+        unit: Unit | None = None,
+    ) -> None:
         """Details join the name only where they tell its measurements apart."""
-        self._keep(name, self._finite(name, value), details)
+        self._keep(name, self._finite(name, value), details, unit)
+
+    def add_score(
+        self, name: str, value: str, details: Mapping[str, str], unit: Unit | None
+    ) -> None:
+        """Unlike a time, a score that is NaN or infinite is a result."""
+        number = notation.parse(value)
+        self._keep(name, self._finite(name, value) if number is None else number, details, unit)
 
     def add_time(
         self, name: str, value: object, unit: str, details: Mapping[str, str] | None = None
@@ -69,31 +86,40 @@ class Tally:
     def _complain(self, name: str, complaint: str) -> None:
         self.problem = self.problem or f"{shorten(name, 80)!r} {complaint}"
 
-    def _keep(self, name: str, value: float | None, details: Mapping[str, str] | None) -> None:
+    def _keep(
+        self,
+        name: str,
+        value: float | None,
+        details: Mapping[str, str] | None,
+        unit: Unit | None = None,
+    ) -> None:
         """A bad number keeps its place, so that its siblings keep their names."""
-        key = _COPY.sub(".", name), tuple((details or {}).items())
+        key, unit = (_COPY.sub(".", name), tuple((details or {}).items())), unit or self._unit
         if key in self._values or len(self._values) < MOST_NUMBERS:
-            values = self._values.setdefault(key, [])
+            values, first = self._values.setdefault(key, []), self._units.setdefault(key, unit)
             if value is not None and len(values) < _MOST_REPEATS:
-                values.append(value)
+                values.append(value if unit == first else value * unit.scale / first.scale)
 
     def numbers(self) -> tuple[Number, ...]:
         seen: dict[tuple[str, str], set[str]] = defaultdict(set)
         for name, details in self._values:
             for key, text in details:
                 seen[name, key].add(text)
-        merged: dict[str, list[float]] = defaultdict(list)
+        merged: dict[str, tuple[Unit, list[float]]] = {}
         for (name, details), values in self._values.items():
-            telling = (text for key, text in details if len(seen[name, key]) > 1)
+            telling = (text for key, text in details if text and len(seen[name, key]) > 1)
             title = _COPY.sub(".", " ".join([name, *telling]).strip())
-            if name in self._may_be_sweeps and 1 < len(values) <= _LONGEST_SWEEP:
-                for place, value in enumerate(values, 1):
-                    merged[fitted(f"{title} ({place} of {len(values)})")].append(value)
-            else:
-                merged[fitted(title)] += values
-        numbers = (
-            Number(name, statistics.median(values), self._unit)
-            for name, values in merged.items()
-            if values
-        )
-        return tuple(itertools.islice(numbers, MOST_NUMBERS))
+            is_sweep = name in self._may_be_sweeps and 1 < len(values) <= _LONGEST_SWEEP
+            for place, value in enumerate(values, 1):
+                whole = fitted(f"{title} ({place} of {len(values)})" if is_sweep else title)
+                merged.setdefault(whole, (self._units[name, details], []))[1].append(value)
+        found = (_number(name, *its) for name, its in merged.items())
+        numbers = tuple(itertools.islice(found, MOST_NUMBERS))
+        return numbers and numbers + self.stray_nans
+
+
+def _number(name: str, unit: Unit, values: list[float]) -> Number:
+    """One repeat that is NaN spoils them all."""
+    value = math.nan if any(map(math.isnan, values)) else statistics.median(values)
+    number = Number(name, value, unit.name, "", unit.scale, unit.higher_is_better)
+    return number if math.isfinite(value) else replace(number, value=0, non_finite=str(value))

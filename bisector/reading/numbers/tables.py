@@ -1,0 +1,156 @@
+"""Reads any table by its header: Markdown, CSV, or columns that spaces keep apart.
+
+A column that has a unit of time or of a rate is measured. The columns before it name the rows.
+"""
+
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bisector.reading.numbers import labels, units
+from bisector.reading.numbers.notation import NUMBER, parse
+from bisector.reading.numbers.units import Unit
+
+_MOST_ROWS = 2000
+_CELL = re.compile(rf"({NUMBER})((?: *(?:±|\+/?-) *{NUMBER})? *[^\d\s]*)")
+_RULE = re.compile(r"[-=+|:─━│┃┼├┤╇┡┩ ]*[-=─━]{2}[-=+|:─━│┃┼├┤╇┡┩ ]*")
+_BAR = re.compile(r"[|│┃]")
+_MAY_NAME_A_UNIT = re.compile(r"(?i)time|latency|duration|[ (\[_,|/nuµμm]s\b|sec|ps\b|flop")
+_IS_AN_EXTREME = re.compile(r"(?i)(?<![a-z])(?:min|max)(?![a-z)\]])")
+_IS_A_COUNT = re.compile(r"(?i)samples|iterations|iters|runs|(?:# of )?calls")
+
+
+class Cell(NamedTuple):
+    name: str
+    details: dict[str, str]
+    value: str
+    unit: Unit
+
+
+def _by_bars(line: str, header: str) -> list[str]:
+    return [cell.strip(" *`") for cell in _BAR.split(line.strip().strip("|│┃"))]
+
+
+def _by_commas(line: str, header: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True), [])]
+
+
+def _by_gaps(line: str, header: str) -> list[str]:
+    """A header's names may hold one space, and a row's cells may have only one between them."""
+    cells = re.split(r"\s{2,}|\t", line.strip())
+    return cells if line is header or len(cells) == len(_by_gaps(header, header)) else line.split()
+
+
+@dataclass
+class _Table:
+    title: str
+    header: str
+    split: Callable[[str, str], list[str]]
+    names: list[str]
+    is_frame: bool = False
+    """Whether pandas printed it, as it does for Triton's `perf_report`."""
+    rows: list[list[str]] = field(default_factory=list)
+
+    def take(self, line: str) -> bool:
+        cells = line.split()[1:] if self.is_frame else self.split(line, self.header)
+        is_row = len(cells) == len(self.names) and any(map(_CELL.fullmatch, cells))
+        if is_row:
+            self.rows.append(cells)
+        return is_row
+
+    def cells(self, every: bool) -> Iterator[Cell]:
+        measured = self._measured()
+        wanted, first = measured if every else self._wanted(measured), min(measured, default=0)
+        naming = range(first) or [n for n in range(len(self.names)) if n not in measured]
+        for row in self.rows:
+            details = {"title": self.title} | {f"{n}": self._label(n, row[n]) for n in naming}
+            for column, unit in wanted.items():
+                if found := _CELL.fullmatch(row[column]):
+                    own = units.following(found[2]) or unit
+                    yield Cell(self.names[column], details, found[1], own)
+
+    def _measured(self) -> dict[int, Unit]:
+        found = {}
+        for column, name in enumerate(self.names):
+            cells = filter(None, (_CELL.fullmatch(row[column]) for row in self.rows))
+            stated = [units.in_label(name), *(units.following(cell[2]) for cell in cells)]
+            unit = next((unit for unit in stated if unit and unit.name), None)
+            if unit and not labels.IS_A_SETTING.search(name):
+                found[column] = unit
+        return found or (self._unnamed() if self.is_frame else {})
+
+    def _unnamed(self) -> dict[int, Unit]:
+        """In a frame the sizes come first, and are whole numbers. Its title may name the unit."""
+        columns = range(1, len(self.names))
+        is_fraction = (any((parse(row[n]) or 0) % 1 for row in self.rows) for n in columns)
+        first = next((n for n, it in zip(columns, is_fraction, strict=True) if it), len(columns))
+        unit = units.in_label(self.title.replace("-", " ")) or Unit(higher_is_better=None)
+        return dict.fromkeys(range(max(1, first), len(self.names)), unit)
+
+    def _wanted(self, measured: dict[int, Unit]) -> dict[int, Unit]:
+        """A rate beside a time only repeats it, and a spread or an extreme is mostly noise."""
+        kept = {n: u for n, u in measured.items() if not labels.IS_A_SPREAD.search(self.names[n])}
+        kept = {n: u for n, u in kept.items() if not _IS_AN_EXTREME.search(self.names[n])} or kept
+        return {n: unit for n, unit in kept.items() if not unit.is_rate} or kept
+
+    def _label(self, column: int, cell: str) -> str:
+        name = self.names[column]
+        if _IS_A_COUNT.fullmatch(name):
+            return ""
+        text = labels.steady(re.sub(r"^(\d+)\.0+$", r"\1", cell))
+        return f"{name}={text}" if text[:1].isdigit() else text
+
+
+class Tables:
+    def __init__(self) -> None:
+        self._tables: list[_Table] = []
+        self._open: _Table | None = None
+        self._previous = self._title = ""
+        self._rows = 0
+
+    def read(self, line: str) -> None:
+        if self._rows >= _MOST_ROWS:
+            return
+        if line.startswith("0 ") and (frame := self._frame(line)):
+            self._open = frame
+        if _RULE.fullmatch(line):
+            self._open = (_BAR.search(self._previous) and self._begun(self._previous)) or self._open
+        elif self._open and self._open.take(line):
+            self._rows += 1
+            if len(self._open.rows) == 1:
+                self._tables.append(self._open)
+        elif _MAY_NAME_A_UNIT.search(line) and (table := self._begun(line)):
+            self._open = table
+        elif self._open and self._open.split is _by_gaps and not line.strip():
+            self._open = None
+        if line.endswith(":") or line.startswith("#"):
+            self._title = labels.steady(line)
+        self._previous = line
+
+    def _begun(self, header: str) -> _Table | None:
+        """A message that comes between a table's rows must not pass for a new header."""
+        split = _by_bars if _BAR.search(header) else _by_commas if "," in header else _by_gaps
+        names = split(header, header)
+        is_message = any(_CELL.fullmatch(name) or re.search(": |=", name) for name in names)
+        is_about_numbers = split is _by_bars or any(map(units.in_label, names))
+        if names[1:] and is_about_numbers and not is_message:
+            return _Table(self._title, header, split, names)
+        return None
+
+    def _frame(self, row: str) -> _Table | None:
+        """Its first column has no name, and every name ends where its column's cells do."""
+        header, ends = self._previous, [word.end() for word in re.finditer(r"\S+", row)]
+        names = [header[start:end].strip() for start, end in itertools.pairwise(ends)]
+        if " ".join(names).split() != header.split():
+            names = _by_gaps(header, header)
+        if header.startswith(" ") and len(names) == len(ends) - 1 > 1 and all(names):
+            return _Table(self._title, header, _by_gaps, names, is_frame=True)
+        return None
+
+    def cells(self, *, every: bool = False) -> Iterator[Cell]:
+        """Those of the columns worth following, or else of every column with a unit."""
+        for table in self._tables:
+            yield from table.cells(every)

@@ -1,0 +1,74 @@
+"""Finds a number's unit in the words around it. The unit says whether more is better."""
+
+import re
+from dataclasses import dataclass
+
+from bisector.reading.numbers.notation import NUMBER, milliseconds_in
+
+_RATE = (
+    r"(?<![A-Za-z/])(?:[A-Za-z]++ ?(?:/ ?|[ _]per[ _])s(?:ec(?:ond)?)?"
+    r"|(?i:[kmgtp]?flops|[kmgtp]flop|[kmgt]bps|[fqrt]ps)|[GTP]OP[Ss])(?![A-Za-z/])"
+)
+_TIME = r"(?P<time>[^\W\d_]++)(?:(?:/| per )[a-z]+)?"
+RATE = re.compile(_RATE)
+_AFTER = re.compile(
+    rf"(?: *(?:±|\+/?-) *{NUMBER})? *[(\[]?(?:(?P<rate>{_RATE})|{_TIME})"
+    r"(?![\w/]| *[:=])(?P<number> +\d)?"
+)
+_IN_LABEL = re.compile(
+    rf"(?:[(\[_]|\bin |(?:^| )(?=[nuµμm]s|sec|s/)| (?=s\b)){_TIME}[)\]]?[\s:=]*$"
+)
+_EARLIER_VALUE = re.compile(rf"[,;|]|(?<![\w.]){NUMBER}(?![\w.])(?: *{_RATE}(?! *[:=]))?")
+_DIRECTION = re.compile(
+    rf"(?P<rate>{_RATE})|(?i:(?<![a-z])(?:(?P<more>throughput|goodput|bandwidth|(?:bus|alg)?bw"
+    r"|speed(?:[ _-]?up)?|accuracy|acc|utili[sz]ation|efficiency|occupancy|similarity|p?snr|mfu)"
+    r"|time|latency|elapsed|err(?:or)?|loss|diff|drop|gap|ppl|perplexity)(?![a-z]))"
+)
+_PREFIXED = re.compile(r"(?i)([kmgtp])(i?)(?:b|flop|op|elem)")
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str = ""
+    scale: float = 1
+    """Its size in milliseconds, or for a rate in the same unit without its prefix."""
+    higher_is_better: bool | None = False
+    """None where nothing tells."""
+
+    @property
+    def is_rate(self) -> bool:
+        return bool(self.name and self.higher_is_better)
+
+
+def _rate(name: str) -> Unit:
+    found = _PREFIXED.match(name)
+    power = "kmgtp".index(found[1].lower()) + 1 if found else 0
+    return Unit(name, (1024 if found and found[2] else 1000) ** power, True)
+
+
+def _time(found: re.Match[str] | None) -> Unit | None:
+    size = found and milliseconds_in(found["time"])
+    return Unit(found["time"], size) if found and size else None
+
+
+def following(text: str) -> Unit | None:
+    """The unit at the start of the text that follows a number."""
+    found = _AFTER.match(text)
+    return _rate(found["rate"]) if found and found["rate"] else _time(found)
+
+
+def in_label(label: str) -> Unit | None:
+    """As in `Time (ms)` and `TFLOPS:`. A word such as `speedup` gives a direction and no name."""
+    words, time = list(_DIRECTION.finditer(label)), _IN_LABEL.search(label)
+    if time and not (words and words[-1].end() > time.start("time")) and (unit := _time(time)):
+        return unit
+    if not words:
+        return None
+    last = words[-1]
+    return _rate(last["rate"]) if last["rate"] else Unit(higher_is_better=bool(last["more"]))
+
+
+def around(before: str, after: str) -> Unit | None:
+    """In `latency 3 TFLOPS 600`, the word after the 3 is the next number's label."""
+    stated, found = in_label(_EARLIER_VALUE.split(before[-100:])[-1]), _AFTER.match(after)
+    return stated if stated and found and found["number"] else following(after) or stated
