@@ -179,7 +179,7 @@ class Case(BaseModel):
         None, description=f"one of {', '.join(METRICS)}, or {_REGEX} whose last group is the number"
     )
     select: Regex | None = Field(None, description=_REGEX)
-    higher_is_better: bool = Field(False, description=_SWITCH)
+    higher_is_better: bool | None = Field(None, description=_SWITCH)
     min_change: Annotated[Share, Field(le=1000)] = Field(0.02, description=_SHARE)
     build_error: bool = Field(False, description=_SWITCH)
     repair: list[Text] = Field([], description="a list of patch files or revisions")
