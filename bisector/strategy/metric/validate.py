@@ -64,11 +64,13 @@ class Improvement:
         patched = bench.learn(BASE, FIX, "better")
         self._shift = patched.shift
         self._values |= {BASE: patched.shift.before, FIX: patched.shift.after}
+        if nan := bench.new_nan(FIX, BASE):
+            return self._conclusion(Verdict.NOT_FIXED, nan)
         if patched.differs is None:
             return self.give_up(NOISY)
         if bench.lost:
             return self.give_up("a number is gone with the patch; choose one with --select")
-        if not patched.differs or self._metric.loss(patched.shift.change) > 0:
+        if not patched.differs or bench.metric.loss(patched.shift.change) > 0:
             return self._conclusion(Verdict.NOT_FIXED)
         if bench.is_paid_for(BASE, FIX, patched.shift):
             return self.give_up("one number gets better and another worse; choose with --select")
@@ -107,7 +109,7 @@ class Improvement:
         comparison, fix = self._bench.compare(FIX, variant), self._values[FIX]
         shift = comparison.shift
         self._values[variant] = shift.after * (fix / shift.before) if shift.before else shift.after
-        return comparison.differs and self._metric.loss(shift.change) > 0
+        return comparison.differs and self._bench.metric.loss(shift.change) > 0
 
     def _need_of(self, variant: Variant) -> Need:
         if self._bench.obstacle(variant):
