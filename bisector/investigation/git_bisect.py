@@ -29,6 +29,8 @@ def exit_code(rows: Sequence[Mapping[str, Any]]) -> int:
     *ends, row = rows
     if not ends:
         return {"pass": _GOOD, "fail": _BAD}.get(row["verdict"], _SKIP)
+    if ends[-1]["is_nan"]:
+        return _BAD if row["is_nan"] else _GOOD if row["verdict"] == "pass" else _SKIP
     if row["verdict"] != "pass":
         return _SKIP
     from_good, from_bad = (abs(row["value"] - end["value"]) for end in ends)
