@@ -19,11 +19,14 @@ from bisector.model.variant import Variant
 from bisector.strategy.metric.steps import Steps
 
 HISTORIES = {
-    "5% step": (0.05, 0),
-    "3% step": (0.03, 0),
-    "no step": (0, 0),
-    "10% creep": (0, 0.1),
+    "5% step": (0.05, 0, 1),
+    "3% step": (0.03, 0, 1),
+    "no step": (0, 0, 1),
+    "10% creep": (0, 0.1, 1),
+    "3 times slower in half the runs": (2, 0, 0.5),
+    "3 times slower in a quarter": (2, 0, 0.25),
 }
+"""The step, the creep, and the share of the runs in which the step shows."""
 
 
 class TimedWorld:
@@ -94,9 +97,14 @@ TOOLS = {
 
 
 def search_once(history, tool, seed):
-    chance, (step, creep) = random.Random(f"{seed} {history}"), HISTORIES[history]
+    chance, (step, creep, share) = random.Random(f"{seed} {history}"), HISTORIES[history]
     culprit = chance.randint(1, COMMITS)
-    world = TimedWorld(lambda c: 1 + step * (int(c) >= culprit) + creep * int(c) / COMMITS, chance)
+
+    def level_of(commit):
+        is_slow = int(commit) >= culprit and (share == 1 or chance.random() < share)
+        return 1 + step * is_slow + creep * int(commit) / COMMITS
+
+    world = TimedWorld(level_of, chance)
     named = TOOLS[tool](world)
     end = "none" if named is None else "right" if step and named == culprit else "wrong"
     return end, world.builds, world.runs

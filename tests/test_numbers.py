@@ -19,9 +19,10 @@ def read(output, metric="time", exit_code=0):
 def numbers(output, metric="time"):
     reading = read(output, metric)
     assert reading.outcome == "pass", reading.reason
-    assert {number.unit for number in reading.numbers} == {"ms" if metric == "time" else ""}
-    found = {number.name: number.value for number in reading.numbers}
-    assert len(found) == len(reading.numbers)
+    good = [number for number in reading.numbers if not (number.kind or number.non_finite)]
+    assert {number.unit for number in good} == {"ms" if metric == "time" else ""}
+    found = {number.name: number.value for number in good}
+    assert len(found) == len(good)
     return found
 
 

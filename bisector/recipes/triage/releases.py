@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 from bisector.model.controls import Proof
-from bisector.model.numbers import Shift
+from bisector.model.numbers import Shift, is_nan
 from bisector.questions.check import question as check_question
 from bisector.questions.check.question import CheckedRevision
 from bisector.questions.start.view import SearchView
@@ -48,7 +48,7 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
         for tag, commit in tags.items()
         if commit in tried
     ]
-    runs = _TIMED_RUNS if search.case.metric else None
+    runs = _timed_runs(search) if search.case.metric else None
     arguments = {"revs": revisions, "tags": [], "compare": [], "runs": runs}
     why = "some may have the commit"
     check = yield Stage("releases", why, check_question.ask, arguments, how | {"also": None})
@@ -60,6 +60,12 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
         if repository.merge_base(commit, search.request.bad) == commit != search.request.bad
     ]
     return between[-1] if between else None
+
+
+def _timed_runs(search: Any) -> int:
+    """A change that shows in only some runs takes more of them to rule out."""
+    share = search.step.shift.share
+    return clean_runs_needed(share / 2, search.case.confidence) if share else _TIMED_RUNS
 
 
 def _candidates(repository: Repository, culprit: str) -> dict[str, str]:
@@ -114,6 +120,13 @@ def _lasting_part(search: Any) -> Shift:
     return lasting if metric.loss(lasting.change) >= metric.min_change else ends
 
 
+def _state_by_bad_runs(check: Any, row: CheckedRevision, shift: Shift) -> State:
+    """One bad run may be another process's doing, and so decides nothing, unless it gave NaN."""
+    values, metric = check.numbers.of_each_run(row.variant), check.numbers.metric
+    bad = sum(metric.loss(value - shift.limit) > 0 for value in values)
+    return "affected" if bad > 1 or any(map(is_nan, values)) else "untestable" if bad else "clean"
+
+
 def _state(search: Any, check: Any, row: CheckedRevision) -> State:
     """A release that fails in another way is not affected for that."""
     if check.verdict == "inconclusive" and not differ_in_unused_files(search, check):
@@ -126,6 +139,11 @@ def _state(search: Any, check: Any, row: CheckedRevision) -> State:
         followed, wanted = check.numbers.measured, search.numbers.measured
         if value is None or (followed.among > 1 and followed.number != wanted.number):
             return "untestable"
+        if (occasional := search.step.shift).share:
+            return _state_by_bad_runs(check, row, occasional)
+        if is_nan(value) or is_nan(step.after):
+            is_affected = is_nan(value) and is_nan(step.after)
+            return "affected" if is_affected else "untestable" if is_nan(value) else "clean"
         return "affected" if abs(value - step.after) < abs(value - step.before) else "clean"
     signature, jump = search.findings.signature, search.findings.jump
     readings = check.tables.of(row.variant).readings

@@ -8,17 +8,29 @@ from typing import Literal
 
 from bisector.errors import Mistake
 from bisector.model.events import Build, Run, Trial
-from bisector.model.numbers import RENAMED, Measured, Metric, Number, Shift, relative
+from bisector.model.numbers import (
+    RENAMED,
+    STRAY_NAN,
+    Measured,
+    Metric,
+    Number,
+    Shift,
+    is_nan,
+    relative,
+)
 from bisector.model.reading import Reading
 from bisector.model.variant import Variant
 from bisector.strategy.bounds import UNTESTABLE_STREAK
 from bisector.strategy.controls.claim import Alike, Claim, Interleaved
-from bisector.strategy.metric import pairs
+from bisector.strategy.metric import outliers, pairs
 from bisector.strategy.metric.pairs import Comparison
 from bisector.strategy.protocol import Load, Plan
 from bisector.strategy.results import Results
 
 NOISY = "the runs are too noisy for a change that small. Quiet the machine, or raise --min-change"
+_MISSING = "the number that is followed is missing"
+_PAIRS_AT_THE_ENDS = 8
+"""With fewer, a build that is slow in half its runs too often looks slow in all of them."""
 
 Numbers = Mapping[str, Number]
 Direction = Literal["worse", "better", "either"]
@@ -39,13 +51,21 @@ def numbers_of(event: Build | Run, metric: Metric) -> Numbers:
     if isinstance(event, Build):
         found = [number for number in event.numbers if number.kind == metric.name]
     else:
-        found = [] if metric.is_exact else list(event.reading.numbers)
+        found = [] if metric.is_exact else [n for n in event.reading.numbers if not n.kind]
     return {its.name: its for its in found if re.search(metric.select or "", its.name)}
 
 
 class Bench:
     def __init__(self, metric: Metric, confidence: float) -> None:
-        self.metric, self._confidence = metric, confidence
+        self._asked, self._confidence = metric, confidence
+        self.metric = metric
+        """With the direction of the number that is followed, once there is one."""
+        self._known: dict[str, Number] = {}
+        """By name: the first of each, whose unit all the others are given in."""
+        self._nans: defaultdict[Variant, set[str]] = defaultdict(set)
+        self._ends: tuple[Variant, ...] = ()
+        self._counts_nan = True
+        self._is_occasional = False
         self.results: defaultdict[Variant, Results] = defaultdict(Results)
         self._samples: defaultdict[Variant, list[Numbers]] = defaultdict(list)
         self._pairs: defaultdict[tuple[Variant, Variant], list[tuple[Numbers, Numbers]]]
@@ -70,8 +90,12 @@ class Bench:
         if not numbers:
             return
         self._samples[variant].append(numbers)
+        for name, number in numbers.items():
+            if name not in self._known or self._known[name].non_finite:
+                self._known[name] = number
         if isinstance(event, Build):
             return
+        self._nans[variant] |= {n.name for n in event.reading.numbers if n.kind == STRAY_NAN}
         if first is None or first.variant == variant or first.epoch != event.epoch:
             self._unpaired = event
             return
@@ -79,6 +103,8 @@ class Bench:
         self._pairs[variant, first.variant].append((numbers, self._samples[first.variant][-1]))
 
     def _why_useless(self, reading: Reading, numbers: Numbers) -> str:
+        if reading.failed and numbers and all(its.non_finite for its in numbers.values()):
+            return ""  # A fixture may well fail because of the NaN.
         if reading.outcome != "pass":
             return f"it fails with {reading.reason}" if reading.failed else reading.reason
         return "" if numbers or self.metric.is_exact else "no number's name matches --select"
@@ -95,10 +121,26 @@ class Bench:
             return "nvcc gave no such kernel to ptxas during the build"
         if results.blocked and not self.metric.is_exact:
             return results.untestable[-1].reason
+        if variant not in self._ends and self._ends and (nan := self.new_nan(variant, *self._ends)):
+            return nan
         enough = 1 if self.metric.is_exact else UNTESTABLE_STREAK
         if self._followed and len(samples) >= enough and not self._values(variant):
-            return "the number that is followed is missing"
+            return _MISSING
         return ""
+
+    def new_nan(self, variant: Variant, *others: Variant) -> str:
+        """Says which NaN it prints and the others do not. Its number then counts for nothing."""
+        new = sorted(self._nans[variant].difference(*(self._nans[other] for other in others)))
+        if not new:
+            return ""
+        return (
+            f"it prints NaN after `{new[-1]}`"
+            if new[-1].replace(" ", "").isalnum()
+            else "it prints NaN"
+        )
+
+    def has_run(self, variant: Variant) -> bool:
+        return bool(self._samples[variant])
 
     def require(self, variant: Variant, title: str) -> None:
         if obstacle := self.obstacle(variant):
@@ -112,9 +154,19 @@ class Bench:
             return max(
                 (n.value for n in numbers.values() if n.name not in self._shared), default=None
             )
-        if self._among == 1 and len(numbers) == 1:
-            return next(iter(numbers.values())).value
-        return numbers[name].value if name in numbers else None
+        is_only = self._among == 1 and len(numbers) == 1
+        if not (number := next(iter(numbers.values())) if is_only else numbers.get(name)):
+            return None
+        if number.non_finite and not self._counts_nan:
+            return None
+        return self._asked.value_of(number, self._known.get(name, number))
+
+    def _metric_of(self, name: str) -> Metric:
+        return self._asked.facing(name in self._known and self._known[name].higher_is_better)
+
+    def _follow(self, name: str, numbers: Numbers) -> None:
+        self._followed = replace(self._known.get(name) or next(iter(numbers.values())), name=name)
+        self.metric = self._metric_of(name)
 
     def _values(self, variant: Variant) -> list[float]:
         name = self._followed.name if self._followed else ""
@@ -139,7 +191,7 @@ class Bench:
             if self.metric.is_exact:
                 shift = Shift(*both[0])
                 comparison = Comparison(shift, abs(shift.change) >= self.metric.min_change)
-            elif (found := pairs.compare(both, self.metric, self._confidence)) is None:
+            elif (found := pairs.compare(both, self._metric_of(name), self._confidence)) is None:
                 raise self._next_run(first, second)
             else:
                 comparison = found
@@ -150,7 +202,8 @@ class Bench:
         """Compares the ends, and from then on follows the number that moved most between them."""
         if self._followed:
             return self.compare(first, second)
-        if not (self._pairs[first, second] or self.metric.is_exact):
+        if len(self._pairs[first, second]) < _PAIRS_AT_THE_ENDS and not self.metric.is_exact:
+            self._require_direction(toward)
             raise self._next_run(first, second)
         one, other = self._samples[first][0], self._samples[second][0]
         names = list(other) if len(one) == len(other) == 1 else [n for n in other if n in one]
@@ -159,43 +212,107 @@ class Bench:
             self.lost, self._gained = ([n for n in its if n not in names] for its in (one, other))
         if self.metric.is_exact and self.lost and self._gained:
             names, self.lost, self._gained = [*names, RENAMED], [], []
+        self._among = max(len(one), len(other))
+        names = [name for name in names if self._paired(first, second, name)]
         if not names:
             raise Mistake(
                 "the two ends have no number of the same name. Choose one on each side with "
                 f"--select; one end has {', '.join(list(other)[:3])}."
             )
-        self._among = max(len(one), len(other))
 
         def movement(name: str) -> tuple[float, ...]:
-            both = self._paired(first, second, name) or [(0, 0)]
-            before, after = pairs.best_of(both, self.metric)
-            loss = self.metric.loss(relative(before, after))
+            metric = self._metric_of(name)
+            before, after = pairs.best_of(self._paired(first, second, name), metric)
+            loss = metric.loss(relative(before, after))
             size = {"worse": loss, "better": -loss, "either": abs(loss)}[toward]
             # One that moved the other way still says more than one that stood still.
             return (size >= self.metric.min_change, abs(loss), abs(after - before), after)
 
-        name = max(names, key=movement)
-        comparison = self._settle(first, second, name)
-        self._followed = replace(next(iter(other.values())), name=name)
+        name, comparison = self._judge(first, second, names, max(names, key=movement))
+        self._follow(name, other)
+        self._ends, self._is_occasional = (first, second), comparison.shift.share is not None
+        # A NaN that came and went between two sound ends is not what the user asks about.
+        self._counts_nan = any(is_nan(v) for end in self._ends for v in self._values(end))
         if not self.metric.is_exact:
             self._glance = pairs.pairs_for_a_glance(self._paired(first, second, name), self.metric)
         return comparison
 
+    def _require_direction(self, toward: Direction) -> None:
+        unknown = [name for name in self._known if self._metric_of(name).higher_is_better is None]
+        if unknown and toward != "either":
+            raise Mistake(
+                f"the table names no unit for {unknown[0]!r}, so it could be a time or a rate. "
+                "Add --higher-is-better or --no-higher-is-better."
+            )
+
+    def _judge(
+        self, first: Variant, second: Variant, names: Sequence[str], likeliest: str
+    ) -> tuple[str, Comparison]:
+        """A number that is worse in only some runs comes first, whichever of `names` it is."""
+        if self.metric.is_exact:
+            return likeliest, self._settle(first, second, likeliest)
+        if found := self._occasional(first, second, names):
+            self._settled[first, second, found[0]] = comparison = Comparison(found[1], True)
+            return found[0], comparison
+        # The swapped comparison finds bad runs that the second build no longer has.
+        if found := self._occasional(second, first, [likeliest]):
+            shift = replace(found[1], before=found[1].after, after=found[1].before)
+            comparison = Comparison(shift, True)
+        else:
+            comparison = self._settle(first, second, likeliest)
+        is_worse = (
+            comparison.differs and self._metric_of(likeliest).loss(comparison.shift.change) > 0
+        )
+        if not is_worse and len(self._pairs[first, second]) < outliers.FEWEST_PAIRS:
+            raise self._next_run(first, second)
+        self._settled[first, second, likeliest] = comparison
+        return likeliest, comparison
+
+    def _occasional(
+        self, first: Variant, second: Variant, names: Sequence[str]
+    ) -> tuple[str, Shift] | None:
+        doubt = (1 - self._confidence) / len(names)
+        found = {
+            name: outliers.in_second(
+                self._paired(first, second, name), self._metric_of(name), doubt
+            )
+            for name in names
+        }
+        if shifts := [(name, its.shift) for name, its in found.items() if its.shift]:
+            return max(shifts, key=lambda named: abs(named[1].change))
+        if any(its.is_suspected for its in found.values()):
+            raise self._next_run(first, second)
+        return None
+
     def compare(self, first: Variant, second: Variant) -> Comparison:
         assert self._followed
-        return self._settle(first, second, self._followed.name)
+        name = self._followed.name
+        if self._is_occasional and (first, second) != self._ends:
+            return self._judge(first, second, [name], name)[1]
+        return self._settle(first, second, name)
+
+    def as_pass_or_failure(self, run: Run, limit: float) -> Run:
+        """For the strategies that look for a failure which comes and goes."""
+        assert self._followed
+        numbers = numbers_of(run, self.metric)
+        value = self._pick(numbers, self._followed.name)
+        if (why := self._why_useless(run.reading, numbers)) or value is None:
+            return replace(run, reading=Reading("untestable", why or _MISSING, "fixture"))
+        is_bad = self.metric.loss(value - limit) > 0
+        return replace(run, reading=Reading("fail", "a bad number") if is_bad else Reading("pass"))
 
     def is_paid_for(self, first: Variant, second: Variant, gain: Shift) -> bool:
         """Whether another number loses half as much as the followed one gains, or more."""
         for name in sorted(self._shared):
-            loss = Shift(*pairs.best_of(self._paired(first, second, name) or [(0, 0)], self.metric))
+            metric = self._metric_of(name)
+            loss = Shift(*pairs.best_of(self._paired(first, second, name) or [(0, 0)], metric))
             amounts = (abs(its.after - its.before) for its in (loss, gain))
             is_large = 2 * abs(loss.change) >= abs(gain.change) or 2 * next(amounts) >= next(
                 amounts
             )
-            if is_large and self.metric.loss(loss.change) >= self.metric.min_change:
+            if is_large and metric.loss(loss.change) >= self.metric.min_change:
                 settled = self._settle(first, second, name)
-                if settled.differs and self.metric.loss(settled.shift.change) > 0:
+                if settled.differs and metric.loss(settled.shift.change) > 0:
                     return True
         return False
 
@@ -210,6 +327,8 @@ class Bench:
 
     def typical(self, variant: Variant) -> float | None:
         values = self._values(variant)
+        if nans := list(filter(is_nan, values)):
+            return nans[0]
         return pairs.typical(values, self.metric) if values else None
 
     def follow_widest(self, variants: Sequence[Variant]) -> None:
@@ -226,11 +345,13 @@ class Bench:
             known[RENAMED] = replace(next(iter(known.values())), name=RENAMED)
 
         def spread(number: Number) -> tuple[float, ...]:
-            self._followed = number
+            self._follow(number.name, known)
             values = [value for value in map(self.typical, variants) if value is not None]
-            return len(values) > 1, abs(relative(min(values), max(values))), max(values)
+            low, high = min(values, default=0), max(values, default=0)
+            return len(values) > 1, abs(relative(low, high)), bool(values), high
 
-        self._followed = max(known.values(), key=spread, default=None)
+        if known:
+            self._follow(max(known.values(), key=spread).name, known)
 
     def claim(self, alike: Variant | None) -> Claim:
         """`alike` is the variant whose number did not move. Numbers that did were run in turn."""
@@ -239,7 +360,7 @@ class Bench:
         usual, name = self.typical(alike) or 0, self._followed.name if self._followed else ""
 
         def has_moved(reading: Reading) -> bool | None:
-            value = self._pick({number.name: number for number in reading.numbers}, name)
+            value = self._pick({n.name: n for n in reading.numbers if not n.kind}, name)
             return None if value is None else abs(relative(usual, value)) >= self.metric.min_change
 
         return Alike(alike, has_moved, of_builds=self.metric.is_exact)
@@ -249,4 +370,7 @@ class Bench:
             return None
         values = {str(variant): level for variant, level in levels.items()}
         name, unit, unmatched = self._followed.name, self._followed.unit, self.lost + self._gained
-        return Measured(name, unit, self._among, shift, values, unmatched=tuple(unmatched[:5]))
+        return Measured(
+            name, unit, self._among, shift, values, (), tuple(unmatched[:5]),
+            self.metric.higher_is_better,
+        )  # fmt: skip

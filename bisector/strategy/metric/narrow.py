@@ -22,11 +22,14 @@ class NumberNarrowing:
         self.compared = narrowing.compared
         self._ends: Shift | None = None
         self._values: dict[Variant, float] = {}
+        self._untold: list[Run] = []
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
         if isinstance(event, Build):
             self._narrowing.tell(event)
+        else:
+            self._untold.append(event)
 
     def ask(self, load: Load) -> Plan | NarrowConclusion:
         try:
@@ -48,6 +51,8 @@ class NumberNarrowing:
             return NarrowConclusion(Verdict.INCONCLUSIVE, NOISY)
         if not ends.differs:
             return NarrowConclusion(Verdict.NOT_REPRODUCED, "the commit does not move the number")
+        if ends.shift.limit is not None:
+            return self._narrow_bad_runs(ends.shift, load)
 
         while (
             isinstance(step := self._narrowing.ask(replace(load, running=())), Plan) and step.runs
@@ -60,6 +65,23 @@ class NumberNarrowing:
         ):
             return step
         return self._narrowing.give_up("the smallest set does not move the number by --min-change")
+
+    def _narrow_bad_runs(self, ends: Shift, load: Load) -> Plan | NarrowConclusion:
+        """Where only some runs are worse, those are the failures of a flaky bug."""
+        assert ends.limit is not None
+        for run in self._untold:
+            self._narrowing.tell(self._bench.as_pass_or_failure(run, ends.limit))
+        self._untold.clear()
+        step = self._narrowing.ask(load)
+        if isinstance(step, Plan):
+            return Wanted(step.runs[0].variant).plan(load) if step.runs else step
+        if step.verdict != Verdict.NARROWED:
+            return step
+        result = Variant.of_hunks(frozenset(step.hunks))
+        if not (across := self._bench.compare(PARENT, result)).differs:
+            return self._narrowing.give_up("the smallest set's runs are no worse than the parent's")
+        self._values[result] = across.shift.after
+        return step
 
     def _reading(self, variant: Variant, ends: Shift) -> Reading:
         if obstacle := self._bench.obstacle(variant):

@@ -10,13 +10,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector.model.numbers import Metric, Shift, relative
+from bisector.model.numbers import Metric, Shift, is_nan, relative
 
 Pairs = Sequence[tuple[float, float]]
 
 _LARGEST_GROUP = 4
 _FEWEST_PAIRS = 5
-_MOST_PAIRS = 200
+MOST_PAIRS = 200
 _QUIET = 10
 """Too few pairs for the sign test will do if the answer stands at this many times their range."""
 
@@ -30,7 +30,7 @@ class Comparison:
 
 def typical(values: Sequence[float], metric: Metric) -> float:
     """The value of one real run, a quarter of the way from the best."""
-    return sorted(values, reverse=metric.higher_is_better)[(len(values) - 1) // 4]
+    return sorted(values, key=metric.loss)[(len(values) - 1) // 4]
 
 
 def best_of(pairs: Pairs, metric: Metric) -> tuple[float, float]:
@@ -74,12 +74,15 @@ def compare(pairs: Pairs, metric: Metric, confidence: float) -> Comparison | Non
         low, high = change - _QUIET * (high - low), change + _QUIET * (high - low)
 
     shift = _shift(pairs, metric, change, low, high) or Shift(*groups[changes.index(change)])
+    if is_nan(shift.before) or is_nan(shift.after):
+        before, after = (typical(side, metric) for side in zip(*pairs, strict=True))
+        shift = Shift(before, after)
     is_real = low > 0 or high < 0
     if low >= least or high <= -least or -least < low <= high < least:
         return Comparison(shift, abs(change) >= least)
-    if is_real and (high - low < least / 2 or len(pairs) >= _MOST_PAIRS):
+    if is_real and (high - low < least / 2 or len(pairs) >= MOST_PAIRS):
         return Comparison(shift, abs(change) >= least)
-    return Comparison(shift, None) if len(pairs) >= _MOST_PAIRS else None
+    return Comparison(shift, None) if len(pairs) >= MOST_PAIRS else None
 
 
 def pairs_for_a_glance(pairs: Pairs, metric: Metric) -> int:

@@ -12,16 +12,17 @@ from dataclasses import replace
 
 from bisector.errors import Mistake
 from bisector.model.events import Build, Run
-from bisector.model.numbers import Metric, Shift, Step, relative
+from bisector.model.numbers import WORST, Metric, Shift, Step, is_nan, relative
 from bisector.model.variant import Variant
 from bisector.strategy.controls.claim import Claim
 from bisector.strategy.metric import line as lines
 from bisector.strategy.metric.bench import NOISY, Bench, Wanted
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.search.graph import Graph
-from bisector.strategy.search.search import SearchConclusion, Side
+from bisector.strategy.search.search import Search, SearchConclusion, Side
 from bisector.strategy.search.stopping import Verdict
 
+_OCCASIONAL = "only some runs are worse, and no single commit was shown to bring them"
 _LONGEST_INFERRED = 0.25
 """The share of the history that may be presumed untestable between two commits that are."""
 
@@ -44,6 +45,9 @@ class Steps:
         self._gaps: list[Sequence[int]] = []
         """The unbuilt commits of each stretch that must be split."""
         self._is_thorough = False
+        self._untold: list[Build | Run] = []
+        self._for_bad_runs = Search(graph, confidence=confidence, skipped=skipped)
+        """Takes over where only some runs are worse. It is then told all results so far."""
 
     def _variant(self, commit: int) -> Variant:
         return Variant(self._graph.commits[commit])
@@ -54,6 +58,7 @@ class Steps:
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
+        self._untold.append(event)
         self._built[self._graph.index[event.variant.source]] = None
 
     def _obstacle(self, commit: int) -> str:
@@ -91,6 +96,8 @@ class Steps:
         bench.require(self._variant(graph.bad), "the --bad end")
         if not self._have_built(graph.bad, line[0]):
             return None
+        if self._obstacle(line[0]) and not bench.has_run(self._variant(graph.bad)):
+            raise Wanted(self._variant(graph.bad))  # Look no further if this gives none either.
         if graph.good_side[line[0]]:
             bench.require(self._variant(line[0]), "the --good end")
         first = self._usable(line)[0]
@@ -108,24 +115,61 @@ class Steps:
             return self.give_up(NOISY)
         if not ends.differs:
             return self._conclusion(Verdict.NO_CHANGE, witnesses=(line[0], graph.bad))
-        if self._metric.loss(ends.shift.change) < 0:
+        if bench.metric.loss(ends.shift.change) < 0:
             reason = "the bad end's number is the better one"
             return self._conclusion(Verdict.NOT_REPRODUCED, reason, witnesses=(line[0], graph.bad))
+        if nan := bench.new_nan(self._variant(line[0]), self._variant(graph.bad)):
+            raise Mistake(
+                f"the good end's number proves nothing, since {nan}. Give another --good."
+            )
+        if ends.shift.limit is not None:
+            return self._find_bad_runs(ends.shift, ends.shift.limit)
         steps = self._steps_on(line)
         return None if self._gaps else self._judge(steps)
 
+    def _find_bad_runs(self, ends: Shift, limit: float) -> SearchConclusion | None:
+        """Searches as for a flaky failure, and then compares the commit with its parent."""
+        graph, bench = self._graph, self._bench
+        for event in self._untold:
+            self._for_bad_runs.tell(
+                bench.as_pass_or_failure(event, limit) if isinstance(event, Run) else event
+            )
+        self._untold.clear()
+        found = self._for_bad_runs.ask(Load())
+        if isinstance(found, Plan):
+            if found.runs:
+                raise Wanted(found.runs[0].variant)
+            self._gaps += [[graph.index[variant.source]] for variant in found.builds]
+            return None
+        named = (found.commit,) if found.commit else found.candidates
+        if found.verdict not in (Verdict.REGRESSION, Verdict.FIX, Verdict.RANGE):
+            return self.give_up(_OCCASIONAL)
+        commits = sorted(graph.index[name] for name in named)
+        older, newer = next(iter(graph.parents[commits[0]]), commits[0]), commits[-1]
+        if not self._have_built(older, newer):
+            return None
+        if len(self._usable([older, newer])) < 2 or older == newer:
+            return self.give_up(_OCCASIONAL)
+        across = bench.compare(self._variant(older), self._variant(newer))
+        step = Step(graph.commits[older], graph.commits[newer], across.shift, tuple(named))
+        if not across.differs or self._loss(step) < bench.metric.loss(limit - ends.before):
+            return self.give_up(_OCCASIONAL)
+        self._levels |= {older: across.shift.before, newer: across.shift.after}
+        return self._judge([step])
+
+    def _is_fix(self, step: Step) -> bool:
+        return bool(self._graph.good_side[self._graph.index[step.newer]])
+
+    def _loss(self, step: Step) -> float:
+        """On the way from the good end to the bad."""
+        loss = self._bench.metric.loss(step.shift.after - step.shift.before)
+        return -loss if self._is_fix(step) else loss
+
     def _judge(self, steps: list[Step]) -> SearchConclusion | None:
         graph = self._graph
-
-        def is_fix(step: Step) -> bool:
-            return bool(graph.good_side[graph.index[step.newer]])
-
-        def loss(step: Step) -> float:
-            """On the way from the good end to the bad."""
-            loss = self._metric.loss(step.shift.after - step.shift.before)
-            return -loss if is_fix(step) else loss
-
-        worst = max((step for step in steps if loss(step) > 0), key=loss, default=None)
+        # Of steps that are equally bad, as all steps to NaN are, the last one still holds.
+        worse = [step for step in reversed(steps) if self._loss(step) > 0]
+        worst = max(worse, key=lambda step: min(self._loss(step), WORST / 2), default=None)
         if worst is None and not self._is_thorough:
             self._is_thorough = True  # A disturbed glance may have hidden the step.
             return self._search()
@@ -136,7 +180,7 @@ class Steps:
         if len(worst.candidates) > 1:
             found = self._conclusion(Verdict.RANGE, witnesses=witnesses, steps=steps)
             return replace(found, candidates=worst.candidates)
-        verdict = Verdict.FIX if is_fix(worst) else Verdict.REGRESSION
+        verdict = Verdict.FIX if self._is_fix(worst) else Verdict.REGRESSION
         return replace(
             self._conclusion(verdict, witnesses=witnesses, steps=steps), commit=worst.newer
         )
@@ -161,6 +205,8 @@ class Steps:
         """Only the stretch that holds most of the change is split on the strength of a glance."""
         assert self._ends
         before, after = (self._levels[commit] for commit in sorted((one, other)))
+        if is_nan(before) or is_nan(after):
+            return is_nan(before) != is_nan(after)
         if not self._is_thorough:
             if abs(relative(before, after)) < self._metric.min_change:
                 return False
@@ -251,7 +297,10 @@ class Steps:
     def outlook(self, load: Load) -> Outlook:
         if self._ends is None:
             return Outlook("measuring the ends")
-        text = f"the ends differ by {self._ends.change:+.1%}; {len(self._levels)} measured"
+        if self._ends.limit is not None:
+            return self._for_bad_runs.outlook(Load())
+        change = "a NaN" if is_nan(self._ends.after) else f"{self._ends.change:+.1%}"
+        text = f"the ends differ by {change}; {len(self._levels)} measured"
         if not (left := sum(map(len, self._gaps))):
             return Outlook(text)
         rounds = math.ceil(math.log2(left + 1) / math.log2(load.jobs + 1))

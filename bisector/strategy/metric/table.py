@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bisector.model.events import Build, Run
-from bisector.model.numbers import Metric, Shift, relative
+from bisector.model.numbers import Metric, Shift, is_nan, relative
 from bisector.model.variant import Variant
 from bisector.strategy.check import CheckConclusion, Verdict
 from bisector.strategy.controls.claim import Claim
@@ -55,12 +55,16 @@ class Table:
         if not ends.differs:
             same = "the good and the bad commit differ by less than --min-change"
             return self.give_up(NOISY if ends.differs is None else same)
+        if ends.shift.share is not None:
+            return self.give_up(
+                "only some runs are worse; `bisect-kernel start` can search for that"
+            )
         values = {other: bench.glance(good, ends.shift.before, other) for other in usable[2:]}
         return self._conclusion({good: ends.shift.before, bad: ends.shift.after, **values})
 
     def _conclusion(self, values: dict[Variant, float]) -> CheckConclusion:
         builds = (self._bench.results[variant].build for variant in self.compared)
-        if self._has_failed:
+        if self._has_failed or any(map(is_nan, values.values())):
             verdict = Verdict.FAIL
         elif any(build and build.is_unbuildable for build in builds):
             verdict = Verdict.UNBUILDABLE

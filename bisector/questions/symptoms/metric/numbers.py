@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from bisector.case.schema import Case
-from bisector.model.numbers import METRICS, Measured, Metric, Shift, relative
+from bisector.model.numbers import METRICS, Measured, Metric, Number, Shift, is_nan, relative
 from bisector.model.variant import Variant
 from bisector.report.view import AnyView
 from bisector.strategy.metric.bench import numbers_of
@@ -29,34 +30,56 @@ def metric_of(case: Case) -> Metric:
 
 
 def figure(value: float, digits: int = 3) -> str:
+    if is_nan(value):
+        return "NaN"
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def percentage(change: float) -> str:
-    return f"{change:+.1%}" if math.isfinite(change) else "from 0"
+    if not math.isfinite(change):
+        return "from 0"
+    return "to NaN" if is_nan(change) else f"{change:+.1%}"
+
+
+def for_json(value: float | None) -> float | None:
+    return None if value is None or is_nan(value) else value
 
 
 class Numbers:
     """Templates see one of these as `view.numbers`."""
 
     def __init__(self, view: AnyView) -> None:
-        self._view, self.metric = view, metric_of(view.case)
-        self.measured = view.findings.measured or Measured("", "")
+        self._view, self.measured = view, view.findings.measured or Measured("", "")
+        self.metric = metric_of(view.case).facing(self.measured.higher_is_better)
         names = _KINDS | {"wall": "wall time", "build-time": "build time", "time": "time"}
         self.noun = names[self.metric.name] if self.metric.name in METRICS else "number"
+        if self.metric.name == "time" and self.metric.higher_is_better:
+            self.noun = "rate"
 
     def of(self, variant: Variant | str | None) -> float | None:
         return self.measured.values.get(str(variant))
+
+    def of_each_run(self, variant: Variant) -> list[float]:
+        readings, name = self._view.tables.of(variant).readings, self.measured.number
+        numbers = (n for its in readings for n in its.numbers if n.name == name and not n.kind)
+        values = (self.metric.value_of(number, self._known[name]) for number in numbers)
+        return [value for value in values if value is not None]
 
     def text(self, *values: float | None) -> str:
         """Such as `0.255→0.161 ms`, with enough digits to tell them apart."""
         known = [value for value in values if value is not None]
         digits = 3 if len({figure(value) for value in known}) == len(set(known)) else 5
         figures = "→".join(figure(value, digits) for value in known)
-        return f"{figures} {self.measured.unit}".strip() if known else ""
+        return figures if all(map(is_nan, known)) else f"{figures} {self.measured.unit}".strip()
 
     def shift(self, shift: Shift) -> str:
-        return f"{self.text(shift.before, shift.after)} ({percentage(shift.change)})"
+        text = self.text(shift.before, shift.after)
+        if not (is_nan(shift.before) or is_nan(shift.after)):
+            text += f" ({percentage(shift.change)})"
+        return text + self.how_often(shift)
+
+    def how_often(self, shift: Shift) -> str:
+        return f" in {shift.share:.0%} of the runs" if shift.share else ""
 
     def interval(self, shift: Shift) -> str | None:
         return shift.interval and " to ".join(map(percentage, shift.interval))
@@ -66,8 +89,10 @@ class Numbers:
             "name": self.metric.name,
             "number": self.measured.number or None,
             "unit": self.measured.unit,
-            "before": shift and shift.before,
-            "after": shift and shift.after,
+            "before": shift and for_json(shift.before),
+            "after": shift and for_json(shift.after),
+            "share": shift and shift.share,
+            "higher_is_better": bool(self.metric.higher_is_better),
         }
 
     def moved(self, before: Variant | str, after: Variant | str) -> list[str]:
@@ -105,23 +130,41 @@ class Numbers:
             if name != self.measured.number and abs(change) >= 2 * self.metric.min_change
         }
 
+    @cached_property
+    def _known(self) -> dict[str, Number]:
+        readings = (its for counts in self._view.tables.all.values() for its in counts.readings)
+        return {
+            number.name: number for its in readings for number in its.numbers if not number.kind
+        }
+
+    def loss(self, name: str, change: float) -> float:
+        """Each number has the direction of its own unit."""
+        direction = name in self._known and self._known[name].higher_is_better
+        return metric_of(self._view.case).facing(direction).loss(change)
+
     def listed(self, changes: Mapping[str, float]) -> list[str]:
         """The worst first."""
-        names = sorted(changes, key=lambda name: -self.metric.loss(changes[name]))[:_MOST_SHOWN]
+        names = sorted(changes, key=lambda name: -self.loss(name, changes[name]))[:_MOST_SHOWN]
         return [f"{self._view.code(name)} {percentage(changes[name])}" for name in names]
 
     def _typical_values(self, name: Variant | str) -> Iterator[tuple[str, float]]:
         variant, values = Variant.parse(str(name)), defaultdict(list)
         if self.metric.is_exact and (build := self._view.builds.get(variant)):
             return ((its.name, its.value) for its in numbers_of(build, self.metric).values())
+        metric = metric_of(self._view.case)
         for reading in self._view.tables.of(variant).readings:
-            for number in reading.numbers:
-                values[number.name].append(number.value)
-        return ((name, typical(its, self.metric)) for name, its in values.items())
+            for number in (number for number in reading.numbers if not number.kind):
+                value = metric.value_of(number, self._known[number.name])
+                if value is not None and not is_nan(value):
+                    values[number.name].append(value)
+        return (
+            (name, typical(its, metric.facing(self._known[name].higher_is_better)))
+            for name, its in values.items()
+        )
 
     def plot(self, values: Mapping[str, float], notes: Mapping[str, str]) -> str:
         """A row for each label, oldest first. GitHub shows the worse half in red."""
-        if len(values) < 2:
+        if len(values) < 2 or any(map(is_nan, values.values())):
             return ""
         low, high = min(values.values()), max(values.values())
         span = max(high - low, abs(high) * 2 * self.metric.min_change) or 1

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from bisector.model.numbers import Shift, Step, relative
+from bisector.model.numbers import Shift, Step, is_nan, relative
 from bisector.model.pins import short, version_at
 from bisector.model.text import plural, shorten
 from bisector.model.variant import ARMS, BASE, FIX, PARENT, REVERT, Variant
@@ -11,7 +11,7 @@ from bisector.questions.check.question import CheckedRevision
 from bisector.questions.check.view import CheckView, short_name
 from bisector.questions.narrow.view import NarrowView
 from bisector.questions.start.view import SearchView
-from bisector.questions.symptoms.metric.numbers import Numbers, percentage
+from bisector.questions.symptoms.metric.numbers import Numbers, for_json, percentage
 from bisector.questions.validate.view import ValidationView
 from bisector.report.view import Row
 from bisector.strategy import check, validate
@@ -28,13 +28,16 @@ class TableView(CheckView):
         verdict = super().judge(variant)
         if verdict in (check.Verdict.FAIL, check.Verdict.UNBUILDABLE) or variant not in self.builds:
             return verdict
-        if self.numbers.of(variant) is not None:
-            return check.Verdict.PASS.value
+        if (value := self.numbers.of(variant)) is not None:
+            return (check.Verdict.FAIL if is_nan(value) else check.Verdict.PASS).value
         return verdict if self.is_resumable else check.Verdict.UNTESTABLE.value
 
     @property
     def headline(self) -> str:
         values = self.numbers.measured.values.values()
+        if nans := sum(map(is_nan, values)):
+            where = f" at {plural(nans, self.row_noun)}" if self.revisions[1:] else ""
+            return f"fail: the {self.numbers.noun} is NaN{where}"
         if self.verdict != check.Verdict.PASS:
             return super().headline
         span = " to ".join(map(self.numbers.text, sorted({min(values), max(values)})))
@@ -45,7 +48,8 @@ class TableView(CheckView):
         return super().as_json() | {"metric": self.numbers.as_json(self.numbers.measured.shift)}
 
     def _row_as_json(self, row: CheckedRevision) -> dict[str, object]:
-        return super()._row_as_json(row) | {"value": self.numbers.of(row.variant)}
+        value = self.numbers.of(row.variant)
+        return super()._row_as_json(row) | {"value": for_json(value), "is_nan": is_nan(value or 0)}
 
     def _reason(self, row: CheckedRevision) -> str:
         has_none = self.judge(row.variant) == check.Verdict.UNTESTABLE
@@ -127,8 +131,8 @@ class StepsView(SearchView):
                     else {}
                 ),
                 "candidates": list(map(version_at, step.candidates)),
-                "before": step.shift.before,
-                "after": step.shift.after,
+                "before": for_json(step.shift.before),
+                "after": for_json(step.shift.after),
                 "interval": step.shift.interval and list(step.shift.interval),
             }
             for step in self.numbers.measured.steps
@@ -163,14 +167,14 @@ class StepsView(SearchView):
         worse = {
             name: change
             for name, change in self.numbers.changes(measured[0], measured[-1]).items()
-            if name not in at_step and self.numbers.metric.loss(change) > 0
+            if name not in at_step and self.numbers.loss(name, change) > 0
         }
         return self.numbers.listed(worse)
 
     def unexplained(self) -> str:
         """The part of the ends' difference that no step accounts for, if it counts."""
         ends, steps = self.numbers.measured.shift, self.numbers.measured.steps
-        if not (ends and steps):
+        if not (ends and steps) or ends.share or is_nan(ends.after):
             return ""
         in_steps = abs(sum(step.shift.after - step.shift.before for step in steps))
         rest = abs(abs(ends.after - ends.before) - in_steps)
@@ -216,7 +220,10 @@ class HunksView(NarrowView):
     def shift(self) -> Shift | None:
         """From the parent to the result."""
         before, after = (self.numbers.of(its) for its in (PARENT, self.result))
-        return None if before is None or after is None or not self.pieces else Shift(before, after)
+        if before is None or after is None or not self.pieces:
+            return None
+        ends = self.numbers.measured.shift
+        return Shift(before, after, share=ends.share if ends else None)
 
     @property
     def result(self) -> Variant:
@@ -249,6 +256,7 @@ class ImprovementView(ValidationView):
             return f"not fixed: with the patch {self.reason}"
         if self.verdict == validate.Verdict.NOT_FIXED and shift:
             patched, unpatched = numbers.text(shift.after), numbers.text(shift.before)
+            patched += numbers.how_often(shift)
             return f"no better: {patched} with the patch, against {unpatched} without it"
         if self.verdict == validate.Verdict.REDUCED and shift:
             return f"only part of the loss is won back: {numbers.shift(shift)}"
@@ -257,7 +265,9 @@ class ImprovementView(ValidationView):
         return super().headline
 
     def as_json(self) -> dict[str, object]:
-        arms = {str(a): self.counts(a).as_json() | {"value": self.numbers.of(a)} for a in ARMS}
+        arms = {
+            str(a): self.counts(a).as_json() | {"value": for_json(self.numbers.of(a))} for a in ARMS
+        }
         metric = self.numbers.as_json(self.numbers.measured.shift)
         return super().as_json() | {"arms": arms, "metric": metric, "further": None}
 
