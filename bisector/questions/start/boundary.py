@@ -44,7 +44,9 @@ class Boundary:
         if kind != "pypi" or not projects:
             return None
         project = next(filter(None, reversed(projects)), None)
-        tags = [re.sub(r"^(\d+\.\d+\.\d+)\.0$", r"\1", pin.version) for pin in self.pins]
+        tags = [
+            re.sub(r"^(\d+\.\d+\.\d+)\.0$", r"\1", pin.version.split("+")[0]) for pin in self.pins
+        ]
         good, bad = (f"v{tag}" for tag in (tags[::-1] if view.verdict == "fix" else tags))
         root, case = root_variable(package), view.case
         install = "pip install ."
