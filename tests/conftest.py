@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 from random import Random
@@ -13,6 +14,7 @@ from hypothesis import settings
 from bisector.cli.main import main
 from bisector.driver import loop
 from bisector.investigation import lifecycle
+from tests import indexes
 from tests.github_server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -162,6 +164,20 @@ def github(monkeypatch):
     with serving() as server:
         monkeypatch.setenv("GITHUB_API_URL", server.url)
         monkeypatch.setenv("GH_TOKEN", "token")
+        yield server
+
+
+@pytest.fixture
+def index(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    with indexes.serving() as server:
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
+        monkeypatch.setenv("BISECT_KERNEL_CONDA_CHANNEL", f"{server.url}/channel")
         yield server
 
 

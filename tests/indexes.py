@@ -8,6 +8,7 @@ import threading
 import zipfile
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 def wheel(name, version, files, requires=(), tag="py3-none-any"):
@@ -65,7 +66,7 @@ class Index(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        content = self.server.files.get(self.path)
+        content = self.server.files.get(unquote(self.path))
         status = 403 if self.server.refuses(self.path) else 404 if content is None else 200
         body = content if status == 200 else b""
         self.send_response(status)

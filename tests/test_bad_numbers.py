@@ -66,7 +66,8 @@ def test_a_triage_follows_a_falling_rate_through_every_stage(repo):
     for number, commit in enumerate(commits):
         repo.git("tag", f"b{8320 + number}", commit)
     result = bisector.triage(repo=repo, good="b8320", fix=repo.patch(timed(fast)), **TIME)
-    assert result.headline == "regression: 220→90 t/s (-59.2%) at b8322" and result.succeeded
+    assert result.headline == f"regression: 220→90 t/s (-59.2%) at {commits[2][:10]}"
+    assert result.succeeded
     assert [its["state"] for its in result.data["releases"]] == ["affected"] * 2
 
 

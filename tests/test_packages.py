@@ -13,25 +13,10 @@ import bisector
 from bisector.axes import toolkit
 from bisector.errors import MachineFault, Mistake
 from tests.conftest import cli, cli_json, eventually
-from tests.indexes import serving
 
 QUICK = {"deterministic": True, "jobs": 1}
 IMPORTS = "python3 -c 'import kern; assert kern.OK'"
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-
-
-@pytest.fixture
-def index(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    with serving() as server:
-        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-        monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
-        monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
-        monkeypatch.setenv("BISECT_KERNEL_CONDA_CHANNEL", f"{server.url}/channel")
-        yield server
 
 
 def kern(index, version, ok, **more):

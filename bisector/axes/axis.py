@@ -22,7 +22,7 @@ class Unusable(Exception):
 class Release:
     version: str
     aside: str = ""
-    """Why it is left out unless it is asked for: "yanked" or "pre-release"."""
+    """Why it is left out unless it is asked for: "yanked", "pre-release" or the like."""
     obstacle: str = ""
 
 
@@ -53,6 +53,8 @@ class Axis:
     def __init__(self, name: str, commands: str = "") -> None:
         """`commands` is the text of the build and the run."""
         self.name, self.commands = name, commands
+        self.others: Sequence[str] = ()
+        """The names of the case's other axes, which this one must leave alone."""
 
 
 class Supplier(Axis):
@@ -66,6 +68,10 @@ class Supplier(Axis):
     def at_hand(self) -> Sequence[Release]:
         """Those that are known without a network."""
         return ()
+
+    def installed(self) -> str | None:
+        """The version that the user has."""
+        return None
 
     def identity(self, version: str) -> object:
         """All else that decides what `install` makes."""

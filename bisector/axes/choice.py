@@ -5,7 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bisector.axes.axis import Release, Supplier
+from packaging.version import InvalidVersion, Version
+
+from bisector.axes import variants
+from bisector.axes.axis import Axis, Release, Supplier
 from bisector.axes.registry import axis_named
 from bisector.case.schema import Case, split_axis
 from bisector.errors import MachineFault, Mistake
@@ -35,7 +38,7 @@ def pins_of(case: Case) -> list[Pin]:
     for pin in map(Pin.parse, case.pins):
         if isinstance(axis := axis_named(pin.axis, case), Supplier):
             releases = _releases(axis, [pin.version])
-            pin = Pin(pin.axis, _resolve(pin.version, releases, pin.axis, "--with"))
+            pin = Pin(pin.axis, _resolve(pin.version, releases, axis, "--with"))
         pins.append(pin)
     return pins
 
@@ -43,11 +46,12 @@ def pins_of(case: Case) -> list[Pin]:
 def span_of(case: Case) -> Span:
     name, listed = split_axis(case.over or "")
     axis = axis_named(name, case)
-    is_exact = not isinstance(axis, Supplier)
     releases = _releases(axis, listed) if isinstance(axis, Supplier) else list(map(Release, listed))
 
+    named_variant = next(filter(None, map(variants.local, (case.bad or "", case.good or ""))), None)
+
     def resolve(text: str, flag: str, among: Sequence[Release] = releases) -> str:
-        return _resolve(text, among, name, flag, is_exact=is_exact)
+        return _resolve(text, among, axis, flag, named_variant)
 
     chosen = {resolve(text, "--over") for text in listed}
     among = [release for release in releases if not listed or release.version in chosen]
@@ -55,6 +59,8 @@ def span_of(case: Case) -> Span:
         text and resolve(text, flag, among)
         for text, flag in ((case.good, "--good"), (case.bad, "--bad"))
     )
+    if isinstance(axis, Supplier) and not listed:
+        among = releases = _in_one_variant(axis, releases, good, bad)
     named = {*chosen, good, bad}
     wanted = {""} | {r.aside for r in among if r.version in named and r.aside != "yanked"}
     line = [r.version for r in among if r.aside in wanted or r.version in named]
@@ -66,10 +72,21 @@ def span_of(case: Case) -> Span:
     order, skipped = [release.version for release in releases], set()
     for entry in case.skip:
         ends = [entry] if entry in order else entry.split("..", 1)
-        places = [order.index(resolve(end, "--skip")) for end in ends]
+        places = [order.index(resolve(end, "--skip", releases)) for end in ends]
         skipped.update(order[places[0] + (len(places) - 1) : places[-1] + 1])
     versions = line[first : last + 1]
     return Span(name, versions, good, bad, sorted(skipped), _passed_over(releases, versions))
+
+
+def _in_one_variant(
+    axis: Supplier, releases: Sequence[Release], good: str | None, bad: str | None
+) -> list[Release]:
+    order = [release.version for release in releases]
+    ends = sorted(filter(None, (good, bad)), key=order.index)
+    if not ends:
+        label = variants.usual(releases, axis.installed(), axis.name)
+        ends = [next((its for its in order if variants.local(its) == label), order[0])]
+    return variants.of_one_line(releases, ends[0], ends[-1])
 
 
 def _passed_over(releases: Sequence[Release], versions: list[str]) -> dict[str, list[str]]:
@@ -95,28 +112,40 @@ def _releases(axis: Supplier, named: Sequence[str]) -> Sequence[Release]:
 
 
 def _matches(text: str, releases: Sequence[Release]) -> list[Release]:
-    """The same version, however many zeros follow; or else those that it is the start of."""
+    """The same version, however it is spelt; or else those that it is the start of.
 
-    def plain(version: str) -> str:
-        return re.sub(r"(\.0)+$", "", version)
+    With no variant in it, it matches every variant.
+    """
+
+    def plain(version: str) -> object:
+        try:
+            return Version(version if "+" in text else variants.public(version))
+        except InvalidVersion:
+            return re.sub(r"(\.0)+$", "", version)
 
     text = text.removeprefix("v")
     same = [r for r in releases if r.version == text]
     same = same or [r for r in releases if plain(r.version) == plain(text)]
-    longer = [r for r in releases if r.version.startswith(f"{text}.")]
+    start, label = variants.public(text), variants.local(text)
+    longer = [r for r in releases if r.version.startswith(f"{start}.")]
+    longer = [r for r in longer if label in ("", variants.local(r.version))]
     return same or [r for r in longer if not r.aside] or longer
 
 
 def _resolve(
-    text: str, releases: Sequence[Release], axis: str, flag: str, *, is_exact: bool = False
+    text: str, releases: Sequence[Release], axis: Axis, flag: str, variant: str | None = None
 ) -> str:
-    versions = [release.version for release in releases]
+    """`variant` is the one that the other end names."""
+    versions, is_exact = [release.version for release in releases], not isinstance(axis, Supplier)
     if text in versions:
         return text
-    if not is_exact and (found := _matches(text, releases)):
-        return found[-1].version
+    if isinstance(axis, Supplier) and (found := _matches(text, releases)):
+        labels = [variants.local(release.version) for release in found]
+        if len(set(labels)) > 1 and variant not in labels:
+            variant = variants.usual(found, axis.installed(), axis.name)
+        return ([r for r in found if variants.local(r.version) == variant] or found)[-1].version
     raise Mistake(
-        f"{flag}: {text!r} is no {'value' if is_exact else 'release'} of {axis}. "
+        f"{flag}: {text!r} is no {'value' if is_exact else 'release'} of {axis.name}. "
         f"The nearest are {', '.join(_nearest(text, versions, is_exact))}."
     )
 

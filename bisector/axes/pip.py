@@ -1,21 +1,20 @@
 """Asks pip, which knows the user's indexes, certificates and passwords."""
 
+import ast
 import os
 import re
 import shutil
 import sys
 import threading
-import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from urllib.parse import unquote
 
-import platformdirs
 from packaging import utils
 from packaging.version import Version
 
+from bisector.axes import uv
 from bisector.axes.axis import INSTALL_SECONDS, Release
 from bisector.errors import MachineFault, Mistake
 from bisector.model.text import shorten, to_text
@@ -28,10 +27,12 @@ _SETTINGS = {
     "PIP_QUIET": "0", "PIP_NO_INPUT": "1", "PIP_NO_COLOR": "1", "PIP_PROGRESS_BAR": "off",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 }  # fmt: skip
-_LINK = re.compile(
-    r"(?m)^\s*(?:Found link|Skipping link: (.*?):) \w+://\S*?([^/\s#]+)(?:#\S*)?(?: |$)"
+_SKIPPED = re.compile(r"(?m)^\s*Skipping link: (.*?): \w+://\S*?([^/\s#]+)(?:#\S*)?(?: |$)")
+_AVAILABLE = re.compile(r"Available versions: ([\w.+!-]+(?:, [\w.+!-]+)*)")
+# PyTorch's index answers 403 for a package that it lacks.
+_UNREACHED = re.compile(
+    r"(?m)^\s*Could not fetch URL (?!https://download\.pytorch\.org/\S+ 403 )\S+ (?!404 )(.*)"
 )
-_UNREACHED = re.compile(r"(?m)^\s*Could not fetch URL \S+ (?!404 )(.*)")
 _PASSWORD = re.compile(r"(?<=://)[^\s/@]+@")
 
 
@@ -56,13 +57,49 @@ class Pip:
     def version(self) -> str | None:
         return process.output_of(*self._words, "-V")
 
+    @cached_property
+    def _uv(self) -> uv.Places:
+        return uv.places()
+
+    def _places(self, listed: str | None) -> dict[str, str]:
+        """Variables that add uv's places to pip's own. They keep passwords out of `ps`."""
+        its, found = self._uv, {}
+        if only := its.pinned.get(listed or ""):
+            return {"PIP_INDEX_URL": only[0], "PIP_EXTRA_INDEX_URL": " ".join(only)}
+        extra = its.extra + (
+            [] if listed else [url for urls in its.pinned.values() for url in urls]
+        )
+        if "PIP_INDEX_URL" in os.environ:
+            extra += its.default[:1]
+        elif its.no_index:
+            found["PIP_NO_INDEX"] = "1"
+        elif its.default:
+            found["PIP_INDEX_URL"] = its.default[0]
+        for key, urls in (("extra-index-url", extra), ("find-links", its.links)):
+            if urls:
+                name = f"PIP_{key.upper().replace('-', '_')}"
+                found[name] = " ".join([*(os.getenv(name) or self._configured(key)).split(), *urls])
+        return found
+
+    @cached_property
+    def _configuration(self) -> str:
+        return process.output_of(*self._words, "config", "list") or ""
+
+    def _configured(self, key: str) -> str:
+        values = re.findall(rf"(?m)^(?:global|install)\.{key}=(.*)", self._configuration)
+        return str(ast.literal_eval(values[-1])) if values else ""
+
     def call(
         self,
         *arguments: str,
+        listed: str | None = None,
         cancel: threading.Event | None = None,
         say: Callable[[str], None] | None = None,
     ) -> tuple[bool, str]:
-        """Whether it succeeded, and its output. pip itself passes over an index that is down."""
+        """Whether it succeeded, and its output. pip itself passes over an index that is down.
+
+        `listed` is the package whose versions are asked for.
+        """
         output = bytearray()
 
         def sink(data: bytes) -> None:
@@ -71,7 +108,7 @@ class Pip:
                 if say:
                     say(f"downloading {name.rpartition('/')[2]} {size}")
 
-        words, env = [*self._words, *arguments, "-vv"], _indexes_of_uv() | _SETTINGS
+        words, env = [*self._words, *arguments, "-vv"], self._places(listed) | _SETTINGS
         status = process.run(words, timeout=INSTALL_SECONDS, sink=sink, env=env, cancel=cancel)
         text = _PASSWORD.sub("", to_text(bytes(output)))
         if unreached := _UNREACHED.search(text):
@@ -82,48 +119,32 @@ class Pip:
         return status == 0, text
 
     def releases(self, package: str) -> list[Release]:
-        """Its answer leaves out what it could not install, but its log names every file."""
-        _, log = self.call("index", "versions", package, "--pre", "--only-binary", ":all:")
+        """Its answer leaves out what it could not install, but its log names those files."""
+        words = ("index", "versions", package, "--pre", "--only-binary", ":all:")
+        _, log = self.call(*words, listed=package)
         refusals: dict[Version, set[str]] = {}
-        for refusal, file in _LINK.findall(log):
+        for refusal, file in _SKIPPED.findall(log):
             with suppress(ValueError):
                 parse = utils.parse_wheel_filename if file.endswith(".whl") else None
                 name, version, *_ = (parse or utils.parse_sdist_filename)(unquote(file))
                 if name == utils.canonicalize_name(package):
                     refusals.setdefault(version, set()).add(refusal)
+        # Its two streams are mixed, so a warning may follow the last version with no line break.
+        for text in ", ".join(_AVAILABLE.findall(log.replace("WARNING", "\n"))).split(", "):
+            with suppress(ValueError):
+                refusals[Version(text)] = set()
         if not refusals and "No matching distribution" not in log:
             raise MachineFault(f"pip could not list {package}: {complaint(log)}. Mend that.")
         return [_release(version, refusals[version]) for version in sorted(refusals)]
 
 
 def _release(version: Version, refusals: set[str]) -> Release:
-    if all(refusal.startswith("yanked") for refusal in refusals):
+    if refusals and all(refusal.startswith("yanked") for refusal in refusals):
         return Release(str(version), "yanked")
-    obstacle = "" if "" in refusals else "it has no wheel for this Python"
+    obstacle = "it has no wheel for this Python" if refusals else ""
     return Release(str(version), "pre-release" if version.is_prerelease else "", obstacle)
 
 
 def complaint(log: str) -> str:
     errors = re.findall(r"(?m)^\s*(?:ERROR|error): (.*)", log)
     return shorten(next(iter(errors or log.strip().splitlines()[-1:]), "no output"), 240)
-
-
-def _indexes_of_uv() -> dict[str, str]:
-    """As pip's variables, where those are not set."""
-    main, extra = [os.getenv("UV_DEFAULT_INDEX"), os.getenv("UV_INDEX_URL")], []
-    for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL"):
-        extra += [re.sub(r"^[\w-]+=", "", url) for url in os.getenv(name, "").split()]
-    user = platformdirs.user_config_path("uv") / "uv.toml"
-    for file in (Path("uv.toml"), Path("pyproject.toml"), user):
-        with suppress(OSError, ValueError, KeyError):
-            keys = tomllib.loads(file.read_text())
-            keys = keys["tool"]["uv"] if file.name == "pyproject.toml" else keys
-            for index in keys.get("index", ()):
-                if not index.get("explicit"):
-                    (main if index.get("default") else extra).append(index["url"])
-            main += [keys.get("index-url"), keys.get("pip", {}).get("index-url")]
-    found = {
-        "PIP_INDEX_URL": next(filter(None, main), None),
-        "PIP_EXTRA_INDEX_URL": " ".join(filter(None, extra)),
-    }
-    return {name: urls for name, urls in found.items() if urls and name not in os.environ}

@@ -18,4 +18,6 @@ AXES: dict[str, Callable[[str, str], Axis]] = {
 
 def axis_named(name: str, case: Case) -> Axis:
     kind = AXES.get("".join(name.partition(":")[:2]), Axis)
-    return kind(name, f"{case.build or ''}\n{case.run}")
+    axis = kind(name, f"{case.build or ''}\n{case.run}")
+    axis.others = [other for other in case.axes if other != name]
+    return axis

@@ -1,8 +1,7 @@
 """What we ask of git. The user's repository is only read."""
 
 import hashlib
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,14 +10,13 @@ from pathlib import Path
 from bisector.errors import MachineFault, Mistake
 from bisector.model.findings import Description
 from bisector.model.text import to_bytes, to_text
-from bisector.source import mirror
+from bisector.source import cherry_picks, mirror
+from bisector.source.releases import Tag, in_order
 from bisector.source.runner import Files as Files
 from bisector.source.runner import Runner, as_stream, require_git, scratch
 from bisector.system import folders
 
 PATCH_OPTIONS = ["-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"]
-
-_RELEASE = re.compile(r"(?:v|[A-Za-z][\w/-]*?[/_-]v?|r)?\d+(?:\.\d+)*")
 
 
 @dataclass(frozen=True)
@@ -195,7 +193,7 @@ class Repository(Runner):
         )  # fmt: skip
         lines = to_bytes(output).decode(errors="replace").split("\n")
         rows = zip((header.split()[1] for header in lines[:-1:2]), lines[1::2], strict=False)
-        tags = {commit: tag for tag, commit in self._tagged_commits.items()}
+        tags = {tag.commit: tag.name for tag in self._tags}
         tags |= {commit: tag for tag, commit in reversed(self.releases().items())}
         return {
             commit: Description(fields[:10], fields.partition("\0")[2], tags.get(commit))
@@ -203,20 +201,39 @@ class Repository(Runner):
         }
 
     @cached_property
-    def _tagged_commits(self) -> dict[str, str]:
-        """By tag, in the order of their versions."""
-        fields = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
-        rows = self.git("for-each-ref", "--sort=version:refname", fields, "refs/tags").splitlines()
-        return {row.split()[0]: row.split()[-1] for row in rows}
+    def _tags(self) -> list[Tag]:
+        """Those of commits, in the order of their names."""
+        fields = "%(refname:strip=2) %(objectname) %(*objectname) %(committerdate:unix)"
+        fields += "%(*committerdate:unix)"
+        listing = self.git(
+            "for-each-ref", "--sort=version:refname", f"--format={fields}", "refs/tags"
+        )
+        rows = (line.split(" ") for line in listing.splitlines())
+        return [Tag(name, peeled or own, int(date)) for name, own, peeled, date in rows if date]
+
+    @cached_property
+    def _releases(self) -> list[Tag]:
+        return in_order(self._tags)
 
     def releases(self, containing: str | None = None) -> dict[str, str]:
-        """The commit of each tag that ends in a plain version number, the oldest first."""
-        names: Collection[str] = self._tagged_commits
-        if containing and names:
-            wanted = ("--format=%(refname:strip=2)", f"--contains={containing}", "refs/tags")
-            names = set(self.git("for-each-ref", *wanted).split())
-        tagged = self._tagged_commits.items()
-        return {tag: commit for tag, commit in tagged if tag in names and _RELEASE.fullmatch(tag)}
+        """The commit of each release, by version.
+
+        With `containing`, only those that have that commit or a cherry-picked copy, by date.
+        """
+        tags = self._releases
+        if containing and tags:
+            names = self._tags_containing([containing])
+            others = {tag.commit for tag in tags if tag.name not in names}
+            names |= self._tags_containing(cherry_picks.copies_of(self, containing, others))
+            tags = sorted((tag for tag in tags if tag.name in names), key=lambda tag: tag.date)
+        return {tag.name: tag.commit for tag in tags}
+
+    def _tags_containing(self, commits: Iterable[str]) -> set[str]:
+        if not (wanted := [f"--contains={commit}" for commit in commits]):
+            return set()
+        return set(
+            self.git("for-each-ref", "--format=%(refname:strip=2)", *wanted, "refs/tags").split()
+        )
 
     @cached_property
     def remote(self) -> str | None:

@@ -12,6 +12,7 @@ from bisector.questions.start.view import SearchView
 from bisector.recipes.recipe import Context, Found, LeftOut, Stage, Steps
 from bisector.recipes.start import NARROWABLE
 from bisector.source.git import Repository
+from bisector.source.releases import is_pre_release
 from bisector.strategy.bounds import clean_runs_needed
 
 State = Literal["affected", "clean", "untestable", "not-run"]
@@ -33,7 +34,9 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     last = min(len(commits), _MOST_BUILDS) - 1
     tried = {commits[round(n * (len(commits) - 1) / max(1, last))] for n in range(last + 1)}
     yield Found("releases_with_it", [*tags])
-    every = repository.releases()
+    every = dict.fromkeys(
+        tag for tag in repository.releases() if tag in tags or not is_pre_release(tag)
+    )
     if every.keys() - tags:
         yield Found("has_older_releases", True)
     # After a backport, older releases lie among these, and no range may span them.
@@ -69,16 +72,23 @@ def _timed_runs(search: Any) -> int:
 
 
 def _candidates(repository: Repository, culprit: str) -> dict[str, str]:
-    """Those that contain it, and later ones on other branches, which may have a copy."""
+    """Those that contain it, and later ones on other branches, which may have a copy.
+
+    A pre-release counts only before the first final release that contains it.
+    """
     tags, containing = repository.releases(), repository.releases(culprit)
     merged = repository.git("for-each-ref", "--format=%(refname:strip=2)", f"--merged={culprit}")
     older = set(merged.split())
     dates = repository.describe([culprit, *tags.values()])
-    return {
-        tag: commit
+    found = [
+        tag
         for tag, commit in tags.items()
         if tag in containing or (tag not in older and dates[commit].date >= dates[culprit].date)
-    }
+    ]
+    early = set(
+        itertools.takewhile(lambda tag: is_pre_release(tag) or tag not in containing, found)
+    )
+    return {tag: tags[tag] for tag in found if tag in early or not is_pre_release(tag)}
 
 
 def states(search: Any, check: Any) -> dict[str, State]:

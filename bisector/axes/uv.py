@@ -1,0 +1,106 @@
+"""The places where uv is set to find packages. uv cannot list versions, so pip is sent there."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import platformdirs
+from packaging.markers import Marker
+from packaging.utils import canonicalize_name
+
+
+@dataclass
+class Places:
+    """Each list begins with the one that uv prefers."""
+
+    default: list[str] = field(default_factory=list)
+    extra: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    no_index: bool = False
+    pinned: dict[str, list[str]] = field(default_factory=dict)
+    """By package: the only indexes that it may come from."""
+
+
+def places() -> Places:
+    found, named = Places(), dict[str, str]()
+    for name, urls in (
+        ("UV_DEFAULT_INDEX", found.default), ("UV_INDEX_URL", found.default),
+        ("UV_INDEX", found.extra), ("UV_EXTRA_INDEX_URL", found.extra),
+    ):  # fmt: skip
+        for entry in os.getenv(name, "").split():
+            title, _, url = (
+                entry.partition("=") if re.match(r"[\w.-]+=", entry) else ("", "", entry)
+            )
+            urls.append(_with_login(_address(url, Path()), title))
+    links = filter(None, os.getenv("UV_FIND_LINKS", "").split(","))
+    found.links += [_address(link.strip(), Path()) for link in links]
+    for folder, keys in _settings():
+        with suppress(KeyError, TypeError, AttributeError, ValueError):
+            for index in keys.get("index", ()):
+                url = _with_login(_address(index["url"], folder), index.get("name", ""))
+                named.setdefault(index.get("name"), url)
+                if index.get("format") == "flat":
+                    found.links.append(url)
+                elif not index.get("explicit"):
+                    (found.default if index.get("default") else found.extra).append(url)
+            for table in (keys, keys.get("pip", {})):
+                found.default += (
+                    [_address(table["index-url"], folder)] if "index-url" in table else []
+                )
+                found.extra += [_address(url, folder) for url in table.get("extra-index-url", ())]
+                found.links += [_address(url, folder) for url in table.get("find-links", ())]
+                found.no_index |= bool(table.get("no-index"))
+            for package, sources in keys.get("sources", {}).items():
+                urls = [named[name] for name in _indexes_of(sources)]
+                if urls and not set(urls) & set(found.links):
+                    found.pinned.setdefault(canonicalize_name(package), urls)
+    return found
+
+
+def _indexes_of(sources: Any) -> list[str]:
+    """Several suit this machine where the project's extras choose among them."""
+    return list(
+        dict.fromkeys(
+            source["index"]
+            for source in (sources if isinstance(sources, list) else [sources])
+            if "index" in source and Marker(source.get("marker", "extra == ''")).evaluate()
+        )
+    )
+
+
+def _address(text: str, folder: Path) -> str:
+    return text if "://" in text else (folder / text).resolve().as_uri()
+
+
+def _with_login(url: str, index: str) -> str:
+    prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', index.upper())}"
+    login = [quote(os.getenv(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")]
+    return url.replace("://", f"://{':'.join(login)}@", 1) if any(login) and "@" not in url else url
+
+
+def _settings() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Those of the nearest project, the user and the system, each with its file's folder."""
+    if file := os.getenv("UV_CONFIG_FILE"):
+        yield Path(file).parent, _read(Path(file))
+    if file or os.getenv("UV_NO_CONFIG", "").lower() in ("1", "true"):
+        return
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        own, project = _read(folder / "uv.toml"), _read(folder / "pyproject.toml")
+        if own or "uv" in project.get("tool", {}):
+            yield folder, project.get("tool", {}).get("uv", {}) | own
+            break
+    for folder in (platformdirs.user_config_path("uv"), Path("/etc/uv")):
+        yield folder, _read(folder / "uv.toml")
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return {}
