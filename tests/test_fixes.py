@@ -47,6 +47,16 @@ def test_a_pull_request_is_fetched_and_the_repository_is_only_read(repo, clone, 
     assert snapshot(mine) == before and "pull request 7 (" in cli("report").stdout
 
 
+def test_a_mistyped_pull_request_does_not_stop_the_others(repo, clone):
+    mine = clone()
+    pull_request(repo, 7, PASSING)
+    code, found = cli_json("validate", "--repo", mine, *FLAGS, "--pr=8", "--pr=9", "--pr=7")
+    assert (code, [fix["verdict"] for fix in found["fixes"]]) == (0, ["error", "error", "fixed"])
+    assert "has no pull request 9" in cli("report").stdout
+    with pytest.raises(bisector.Mistake, match="no pull request 8"):
+        bisector.validate(repo=mine, pr=[8, 9], **QUICK)
+
+
 @pytest.mark.parametrize("is_merged", [False, True])
 def test_a_fix_on_the_target_branch_is_not_credited_to_the_pull_request(repo, clone, is_merged):
     mine = clone()

@@ -15,6 +15,8 @@ class PatchFile(BaseModel):
     name: str
     sha256: str
     """Names the content in the store."""
+    error: str | None = None
+    """Why one of several pull requests could not be had. Its content is then empty."""
 
 
 class Fixture(BaseModel):

@@ -9,17 +9,17 @@ from typing import Any
 from bisector.driver.loop import Limits, Spending
 from bisector.driver.progress import Listener
 from bisector.errors import MachineFault, Mistake
-from bisector.evidence.record import Chain, PatchFile, Step
+from bisector.evidence.record import Chain, Step
 from bisector.evidence.store import Store, new_id
 from bisector.investigation import lifecycle
 from bisector.model.text import to_bytes
 from bisector.questions.call import Call
 from bisector.questions.registry import QUESTIONS, name_of, view_of
+from bisector.recipes.fixes import pinned_fixes
 from bisector.recipes.recipe import Context, Found, LeftOut, Stage
 from bisector.recipes.registry import RECIPES, chain_of, whole
 from bisector.recipes.view import ChainView
 from bisector.report.view import AnyView
-from bisector.source.named_patch import read_patch
 from bisector.system import signals
 
 
@@ -39,7 +39,7 @@ def begin(
     read now, against that commit.
     """
     options = dict(options or {})
-    fixes = _pinned_fixes(call, str(options["rev"]), store) if "rev" in options else []
+    fixes = pinned_fixes(call, str(options["rev"]), store) if "rev" in options else []
     chain = Chain(
         recipe=recipe, case=call.case, arguments=call.leading, keys=call.keys,
         options=options, fixes=fixes,
@@ -47,20 +47,6 @@ def begin(
     progress = _Progress(chain, None, call.repository.outermost.folder, {}, store, listener)
     progress.settings = {"rebuild": rebuild, "save_patch": save_patch}
     return progress.go_on()
-
-
-def _pinned_fixes(call: Call, commit: str, store: Store) -> list[PatchFile]:
-    """No two have one name."""
-    fixes = [
-        read_patch(its, call.repository, call.case.paths, base=commit) for its in call.case.fixes
-    ]
-    titles = [title for title, _ in fixes]
-    return [
-        PatchFile(
-            name=f"{title} ({place})" if titles.count(title) > 1 else title, sha256=store.keep(text)
-        )
-        for place, (title, text) in enumerate(fixes, 1)
-    ]
 
 
 def resume(

@@ -4,10 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from bisector.case.schema import PULL_REQUEST
+from bisector.errors import Mistake
+from bisector.evidence.record import PatchFile
+from bisector.evidence.store import Store
+from bisector.questions.call import Call
 from bisector.questions.validate import question as validate_question
 from bisector.recipes.recipe import Context, LeftOut, Stage, Steps
 from bisector.recipes.view import ChainView
 from bisector.report.view import AnyView
+from bisector.source.named_patch import read_patch
 
 _BEST_FIRST = (
     "fixed", "inconclusive", "reduced", "revert-did-not-restore", "not-reproduced", "not-fixed",
@@ -16,12 +22,34 @@ _BEST_FIRST = (
 """One that is undecided may yet be a fix, so the whole is undecided until then."""
 
 
+def pinned_fixes(call: Call, commit: str, store: Store) -> list[PatchFile]:
+    """No two have one name. A pull request that cannot be had does not stop the others."""
+    found = []
+    for name in call.case.fixes:
+        try:
+            title, text = read_patch(name, call.repository, call.case.paths, base=commit)
+            found.append(PatchFile(name=title, sha256=store.keep(text)))
+        except Mistake as error:
+            if not name.startswith(PULL_REQUEST):
+                raise
+            found.append(PatchFile(name=name, sha256=store.keep(b""), error=str(error)))
+    if found and all(fix.error for fix in found):
+        raise Mistake(found[0].error)
+    titles = [fix.name for fix in found]
+    for place, fix in enumerate(found, 1):
+        fix.name += f" ({place})" if titles.count(fix.name) > 1 else ""
+    return found
+
+
 def fixes(
     context: Context, demands: Mapping[str, object] | None = None, **changes: object
 ) -> Steps[None]:
     """At the commit `options["rev"]`, where the chain's fixes were pinned."""
     arguments = {"each_hunk": context.options.get("each_hunk", False), **(demands or {})}
     for number, (fix, keys) in enumerate(zip(context.fixes, _keys(context), strict=True)):
+        if fix.error:
+            yield LeftOut("validate", "it could not be had", fix.name)
+            continue
         if fix.sha256 in (earlier.sha256 for earlier in context.fixes[:number]):
             # A second try would give a patch that only makes the failure rare a second chance.
             yield LeftOut("validate", "an earlier fix is the same patch", fix.name)
@@ -67,7 +95,9 @@ def judged(chain: ChainView) -> list[Fix]:
     found = []
     for fix in chain.chain.fixes:
         row = rows.get(first[fix.sha256])
-        if row and row.step.error:
+        if fix.error:
+            found.append(Fix(fix.name, "error", "it could not be tested", None, fix.error))
+        elif row and row.step.error:
             found.append(Fix(fix.name, "error", "it could not be tested", row.view, row.step.error))
         elif row and row.view:
             found.append(Fix(fix.name, row.view.verdict, row.view.headline, row.view))
