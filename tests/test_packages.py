@@ -228,6 +228,21 @@ def test_a_toolkit_that_needs_a_newer_driver_or_a_library_is_untestable(toolkits
     assert {verdict for verdict, _ in table.values()} == {"untestable"}
 
 
+def test_triton_gets_the_toolkits_ptxas_and_one_that_is_too_old_is_untestable(toolkits):
+    Path("jit.py").write_text(
+        "import os, subprocess\n"
+        "for name in ('PTXAS', 'PTXAS_BLACKWELL', 'PTXAS-BLACKWELL'):\n"
+        "    said = subprocess.check_output(os.environ[f'TRITON_{name}_PATH'])\n"
+        "if b'=13' in said:\n"
+        "    raise RuntimeError('Triton only support CUDA 10.0 or higher, '\n"
+        "                       'but got CUDA version: 13.0')\n"
+    )
+    keys = {"files": ["jit.py"], "run": "python3 jit.py", "runs": 1}
+    table = rows(bisector.check(over="cuda=12.4,13.0", **keys))
+    assert [verdict for verdict, _ in table.values()] == ["pass", "untestable"]
+    assert "too old for the ptxas of CUDA 13.0" in table["13.0.88"][1]
+
+
 @needs_nvcc
 def test_a_build_that_takes_another_toolkit_gives_no_verdict(toolkits):
     Path("k.cu").write_text("__global__ void k() {}\n")

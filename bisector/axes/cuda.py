@@ -37,6 +37,9 @@ _FOR_CUTLASS = ("-lcuda", "curand", "nvrtc")
 _OLDEST_DRIVERS = {11: 450, 12: 525, 13: 580}
 _HOST_COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
 _ROOTS = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR")
+_OF_TRITON = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_PTXAS-BLACKWELL_PATH")
+"""For Blackwell, Triton has a second ptxas, whose variable has a hyphen in Triton 3.3."""
+_TOO_NEW_FOR_TRITON = re.compile(r"Triton only supports? CUDA .*got CUDA version: ([\d.]+)")
 _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _TRIAL = "#include <cmath>\n#include <string>\n__global__ void kernel() {}\nint main() {}\n"
 _TRIAL_SECONDS = 600
@@ -128,7 +131,7 @@ class Toolkits(Supplier):
         found |= dict.fromkeys(_ROOTS, str(view))
         found |= {"CUDACXX": nvcc, "NVCC_PREPEND_FLAGS": flags, "CCACHE_DISABLE": "1"}
         found |= {"NVCC": nvcc} if "NVCC" in env else {}
-        found |= {"TRITON_PTXAS_PATH": str(view / "bin" / "ptxas")}
+        found |= dict.fromkeys(_OF_TRITON, str(view / "bin" / "ptxas"))
         if (host := view / "bin" / "g++").exists():
             found |= dict.fromkeys(("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"), str(host))
             found |= {"CC": str(host.with_name("gcc"))}
@@ -149,6 +152,11 @@ class Toolkits(Supplier):
             raise Mistake(
                 "the command takes nvcc or its headers from another toolkit than the chosen one. "
                 "Let it call plain `nvcc`, and write $CUDA_HOME for the toolkit's folder."
+            )
+        if found := _TOO_NEW_FOR_TRITON.search(output):
+            return (
+                f"this Triton is too old for the ptxas of CUDA {found[1]}; upgrade it, or let it "
+                "keep its own ptxas by starting the run with `unset TRITON_PTXAS_PATH;`"
             )
         missed = " ".join(re.findall(r"(?im)^.*(?:no such file|not found|not find).*", output))
         for word, (_, file) in _EXTRAS.items():
