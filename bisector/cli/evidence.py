@@ -7,6 +7,7 @@ import click
 
 from bisector.cli import options
 from bisector.cli.output import print_json, print_markdown, print_results, say
+from bisector.cli.streams import echo
 from bisector.errors import Mistake
 
 
@@ -36,7 +37,7 @@ def patch(id: str | None, reverse: bool) -> None:
     texts = (stage.get("candidate" if reverse else "patch") for stage in stages)
     if not (text := next(filter(None, texts), None)):
         raise Mistake(f"{result.id} has no patch. Resume it, or give the ID of a narrowing.")
-    click.echo(text.encode(errors="surrogateescape"), nl=False)
+    echo(text.encode(errors="surrogateescape"), nl=False)
 
 
 @click.command(epilog="Example: bisect-kernel export -o bug.evidence.gz start-1a2b3c4d")
@@ -58,7 +59,7 @@ def export(ids: tuple[str, ...], output: Path) -> None:
         names = list(dict.fromkeys(map(store.resolve, ids)))
         names = names or [standing_for(store, store.resolve(None))]
         can_resume = export_file(store, names, output)
-        click.echo(f"Wrote {', '.join(shown_as(store, name) for name in names)} to {output}")
+        echo(f"Wrote {', '.join(shown_as(store, name) for name in names)} to {output}")
     if not can_resume:
         say(
             "A secret in its commands or files was hidden, so it can be read elsewhere but not "
@@ -80,7 +81,7 @@ def import_(file: Path) -> None:
 
     with closing(Store()) as store:
         for name in import_file(store, file, verify):
-            click.echo(shown := shown_as(store, name))
+            echo(shown := shown_as(store, name))
             if imported.is_imported(store, name) and whole(store, name).is_resumable:
                 say(f"`bisect-kernel resume {shown}` would run:\n{imported.actions(store, name)}")
 
@@ -110,9 +111,9 @@ def comment(
     if as_json:
         print_json(results[0].data | {"action": action, "url": url, "body": body})
     elif post:
-        click.echo(f"{action.capitalize()} the comment on {target}: {url}")
+        echo(f"{action.capitalize()} the comment on {target}: {url}")
         for result in results:
-            click.echo(f"  {result.id}: {result.headline}")
+            echo(f"  {result.id}: {result.headline}")
     else:
         print_markdown(body)
         say("This is a preview. Add --post to publish it.")
@@ -135,7 +136,7 @@ def status(id: str | None, as_json: bool) -> None:
         print_json(vars(rows[0]) if id else {"investigations": list(map(vars, rows))})
         return
     stages = rows[0].stage_lines() if id else []
-    click.echo("\n".join([*map(str, rows), *stages, *runs]) or "No investigation yet.")
+    echo("\n".join([*map(str, rows), *stages, *runs]) or "No investigation yet.")
 
 
 @click.command(epilog="Example: bisect-kernel discard --runs 12-40,57 --why 'the GPU was shared'")
@@ -150,7 +151,7 @@ def discard(id: str | None, runs: str, why: str) -> None:
     with closing(Store()) as store:
         name = store.resolve(id)
         count = discard_runs(store, name, runs, why)
-    click.echo(f"Runs discarded: {count}. `bisect-kernel resume {name}` reaches a verdict again.")
+    echo(f"Runs discarded: {count}. `bisect-kernel resume {name}` reaches a verdict again.")
 
 
 COMMANDS = [report, comment, status, patch, discard, export, import_]

@@ -12,6 +12,7 @@ from bisector.cli import options
 from bisector.cli.grouped_help import Grouped
 from bisector.cli.options import given
 from bisector.cli.output import ProgressPrinter, clear_status, finish, print_json
+from bisector.cli.streams import echo
 
 _question = partial(click.command, cls=Grouped)
 _save_patch = click.option(
@@ -193,7 +194,7 @@ def predicate(runs: int | None, as_json: bool, **rest: Any) -> None:
     if result.verdict == "inconclusive" or row["machine_fault"]:
         raise Mistake(f"{row['reason'] or result.headline}. Mend that, and run git bisect again.")
     clear_status()
-    print_json(result.data) if as_json else click.echo(result.headline)
+    print_json(result.data) if as_json else echo(result.headline)
     sys.exit(git_bisect.exit_code(result.data["revisions"]))
 
 

@@ -9,6 +9,7 @@ import click
 
 from bisector.cli import evidence, investigate, setup
 from bisector.cli.output import clear_status, show_downloads
+from bisector.cli.streams import use_utf8
 from bisector.errors import Mistake
 from bisector.system import signals
 from bisector.system.redaction import Redactor
@@ -30,6 +31,10 @@ def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        use_utf8()
+        return super().__call__(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

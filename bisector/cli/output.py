@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from bisector.cli.streams import echo
+
 if TYPE_CHECKING:
     from bisector.api import Result
 
@@ -21,7 +23,7 @@ _COLOURS = {"+": "green", "-": "red", "!": "yellow"}
 
 def clear_status() -> None:
     if sys.stderr.isatty():
-        click.echo("\r\x1b[K", err=True, nl=False)
+        echo("\r\x1b[K", err=True, nl=False)
 
 
 class ProgressPrinter:
@@ -37,15 +39,15 @@ class ProgressPrinter:
                 line[: shutil.get_terminal_size().columns - 1], err=True, nl=False, bold=True
             )
         elif not is_status:
-            click.echo(line, err=True)
+            echo(line, err=True)
         elif time.monotonic() >= self._next_logged and line != self._logged:
             self._logged = line
-            click.echo(f"... {line}", err=True)
+            echo(f"... {line}", err=True)
             self._next_logged = time.monotonic() + _LOGGED_STATUS_SECONDS
 
 
 def say(line: str) -> None:
-    click.echo(line, err=True)
+    echo(line, err=True)
 
 
 class _Downloads(logging.Handler):
@@ -62,7 +64,7 @@ def show_downloads() -> None:
 
 
 def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2, ensure_ascii=False))
+    echo(json.dumps(data, indent=2, ensure_ascii=False))
 
 
 def print_markdown(text: str) -> None:
@@ -73,9 +75,7 @@ def print_markdown(text: str) -> None:
         return "\n".join(click.style(line, fg=_COLOURS.get(line[:1])) for line in lines)
 
     clear_status()
-    click.echo(
-        re.sub(r"(?ms)^```diff$.*?^```$", colour, text) if sys.stdout.isatty() else text, nl=False
-    )
+    echo(re.sub(r"(?ms)^```diff$.*?^```$", colour, text) if sys.stdout.isatty() else text, nl=False)
 
 
 def print_results(results: Sequence["Result"], as_json: bool, templates: Path | None) -> None:

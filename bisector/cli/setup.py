@@ -2,12 +2,14 @@
 
 import shlex
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from bisector.cli import options
 from bisector.cli.output import ProgressPrinter, print_json, say
+from bisector.cli.streams import echo
 from bisector.errors import Mistake
 
 
@@ -24,7 +26,7 @@ def cases(as_json: bool) -> None:
         print_json({"cases": [c.model_dump(include=keys) | {"folder": str(f)} for c, f in loaded]})
         return
     for case, _ in loaded:
-        click.echo(f"{click.style(case.name, bold=True)}\n  {case.summary}\n  Needs: {case.needs}")
+        echo(f"{click.style(case.name, bold=True)}\n  {case.summary}\n  Needs: {case.needs}")
 
 
 @click.command(epilog="Example: bisect-kernel init --from-issue NVIDIA/cutlass#3596 fp8-bug")
@@ -40,9 +42,9 @@ def init(folder: Path, from_issue: str | None, force: bool) -> None:
 
     reported = read_report(_report_text(from_issue)) if from_issue else None
     file, missing = write_case(folder, reported, force=force)
-    click.echo(f"Wrote {file}. Read it, then try: bisect-kernel triage {shlex.quote(str(file))}")
+    echo(f"Wrote {file}. Read it, then try: bisect-kernel triage {shlex.quote(str(file))}")
     if missing:
-        click.echo(f"Left open by the report, and marked TODO: {', '.join(missing)}")
+        echo(f"Left open by the report, and marked TODO: {', '.join(missing)}")
 
 
 def _report_text(name: str) -> str:
@@ -79,9 +81,9 @@ def doctor(case: str | None, as_json: bool) -> None:
             if check.required
             else ("warn", "yellow")
         )
-        click.echo(f"{click.style(mark.ljust(4), fg=colour)}  {check.name}: {check.found}")
+        echo(f"{click.style(mark.ljust(4), fg=colour)}  {check.name}: {check.found}")
         if not check.ok:
-            click.echo(f"      {check.remedy}")
+            echo(f"      {check.remedy}")
     sys.exit(2 if any(check.required and not check.ok for check in checks) else 0)
 
 
@@ -104,7 +106,7 @@ def fetch(case: str | None, as_json: bool, **rest: object) -> None:
         print_json({"versions": fetched})
     for its in () if as_json else fetched:
         state = f"untestable: {its['obstacle']}" if its["obstacle"] else "ready"
-        click.echo(f"{its['axis']}={its['version']}: {state}")
+        echo(f"{its['axis']}={its['version']}: {state}")
 
 
 @click.command(epilog="Example: bisect-kernel gc --max-size 5G")
@@ -113,14 +115,21 @@ def fetch(case: str | None, as_json: bool, **rest: object) -> None:
 )
 @options.as_json
 def gc(max_size: str | None, as_json: bool) -> None:
-    """Free builds and installs. Evidence and what is in use are kept."""
+    """Free builds, installs and what git fetched. Evidence and what is in use are kept."""
+    from bisector.evidence.store import Store
     from bisector.lab.cache import Cache, parse_size
+    from bisector.source import downloads
 
-    freed, kept = Cache().trim(parse_size(max_size) if max_size else -1)
+    limit = parse_size(max_size) if max_size else -1
+    freed, kept = Cache().trim(limit)
+    with closing(Store()) as store:
+        is_busy = any(map(store.is_running, store.ids()))
+    freed_downloads, kept_downloads = downloads.trim(None if is_busy else limit - kept)
+    freed, kept = freed + freed_downloads, kept + kept_downloads
     if as_json:
         print_json({"freed_bytes": freed, "kept_bytes": kept})
     else:
-        click.echo(f"Freed {freed / 2**20:,.1f} MiB; {kept / 2**20:,.1f} MiB of builds are kept.")
+        echo(f"Freed {freed / 2**20:,.1f} MiB; {kept / 2**20:,.1f} MiB are kept.")
 
 
 COMMANDS = [cases, init, doctor, fetch, gc]

@@ -30,8 +30,9 @@ jobs:
         run: git checkout --detach "$BASE"
       - uses: actions/checkout@v4
         with:
-          repository: ${{ vars.BISECT_KERNEL_REPOSITORY }}
-          ref: ${{ vars.BISECT_KERNEL_COMMIT }}
+          # Fill in both. A pull request from a fork gets no repository variables.
+          repository: OWNER/bisect-kernel
+          ref: COMMIT
           path: .bisect-kernel
           persist-credentials: false
       - uses: ./.bisect-kernel/.github/actions/validate

@@ -1,0 +1,22 @@
+"""Keeps the locale and a closed pipe from changing a command's outcome."""
+
+import os
+import sys
+
+import click
+
+
+def use_utf8() -> None:
+    """Starts Python again in its UTF-8 mode. An option does it, so that no fixture inherits it."""
+    if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def echo(message: str | bytes, *, err: bool = False, nl: bool = True) -> None:
+    """Once the reader has gone, as `head` does, the rest is dropped and the command goes on."""
+    try:
+        click.echo(message, err=err, nl=nl)
+    except BrokenPipeError:
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, (sys.stderr if err else sys.stdout).fileno())
+        os.close(nowhere)
