@@ -148,6 +148,11 @@ def test_slow_runs_at_both_ends_or_in_a_cold_first_run_are_no_change(repo, somet
         assert bisector.bisect(repo=repo, good=good, bad=bad, **TIME).verdict == "no-change"
 
 
+def test_slow_runs_that_are_gone_do_not_hide_that_the_usual_ones_got_slower(repo, sometimes):
+    commits = history(repo, sometimes("time: 10 ms", "time: 30 ms"), "echo time: 12 ms")
+    assert bisector.bisect(repo=repo, **TIME).data["commit"] == commits[1]
+
+
 def test_slow_runs_are_found_among_those_that_another_process_disturbs():
     slow = "3 times slower in half the runs"
     assert Counter(search_once(slow, "bisect-kernel", seed)[0] for seed in range(3)) == {"right": 3}

@@ -16,7 +16,7 @@ from bisector.reading.numbers.units import Unit
 
 _MOST_ROWS = 2000
 _CELL = re.compile(rf"({NUMBER})((?: *(?:±|\+/?-) *{NUMBER})? *[^\d\s]*)")
-_RULE = re.compile(r"[-=+|:─━│┃┼├┤╇┡┩ ]*[-=─━]{2}[-=+|:─━│┃┼├┤╇┡┩ ]*")
+_OF_A_RULE = "-=+|:─━│┃┼├┤╇┡┩ "
 _BAR = re.compile(r"[|│┃]")
 _MAY_NAME_A_UNIT = re.compile(r"(?i)time|latency|duration|[ (\[_,|/nuµμm]s\b|sec|ps\b|flop")
 _IS_AN_EXTREME = re.compile(r"(?i)(?<![a-z])(?:min|max)(?![a-z)\]])")
@@ -116,7 +116,7 @@ class Tables:
             return
         if line.startswith("0 ") and (frame := self._frame(line)):
             self._open = frame
-        if _RULE.fullmatch(line):
+        if line.strip() and not line.strip(_OF_A_RULE):
             self._open = (_BAR.search(self._previous) and self._begun(self._previous)) or self._open
         elif self._open and self._open.take(line):
             self._rows += 1

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -66,6 +66,7 @@ class Bench:
         self._ends: tuple[Variant, ...] = ()
         self._counts_nan = True
         self._is_occasional = False
+        self._untold: list[Build | Run] = []
         self.results: defaultdict[Variant, Results] = defaultdict(Results)
         self._samples: defaultdict[Variant, list[Numbers]] = defaultdict(list)
         self._pairs: defaultdict[tuple[Variant, Variant], list[tuple[Numbers, Numbers]]]
@@ -83,6 +84,7 @@ class Bench:
     def tell(self, event: Build | Run) -> None:
         numbers, variant = numbers_of(event, self.metric), event.variant
         first, self._unpaired = self._unpaired, None
+        self._untold.append(event)
         if isinstance(event, Run) and (why := self._why_useless(event.reading, numbers)):
             self.results[variant].add(replace(event, reading=Reading("untestable", why)))
             return
@@ -228,7 +230,7 @@ class Bench:
             # One that moved the other way still says more than one that stood still.
             return (size >= self.metric.min_change, abs(loss), abs(after - before), after)
 
-        name, comparison = self._judge(first, second, names, max(names, key=movement))
+        name, comparison = self._judge(first, second, names, max(names, key=movement), toward)
         self._follow(name, other)
         self._ends, self._is_occasional = (first, second), comparison.shift.share is not None
         # A NaN that came and went between two sound ends is not what the user asks about.
@@ -246,7 +248,12 @@ class Bench:
             )
 
     def _judge(
-        self, first: Variant, second: Variant, names: Sequence[str], likeliest: str
+        self,
+        first: Variant,
+        second: Variant,
+        names: Sequence[str],
+        likeliest: str,
+        toward: Direction,
     ) -> tuple[str, Comparison]:
         """A number that is worse in only some runs comes first, whichever of `names` it is."""
         if self.metric.is_exact:
@@ -254,15 +261,16 @@ class Bench:
         if found := self._occasional(first, second, names):
             self._settled[first, second, found[0]] = comparison = Comparison(found[1], True)
             return found[0], comparison
-        # The swapped comparison finds bad runs that the second build no longer has.
-        if found := self._occasional(second, first, [likeliest]):
+        # Bad runs that the second build no longer has must not hide that its good ones got worse.
+        metric = self._metric_of(likeliest)
+        best = relative(*pairs.best_of(self._paired(first, second, likeliest) or [(0, 0)], metric))
+        is_as_asked = toward == "worse" and metric.loss(best) >= metric.min_change
+        if not is_as_asked and (found := self._occasional(second, first, [likeliest])):
             shift = replace(found[1], before=found[1].after, after=found[1].before)
             comparison = Comparison(shift, True)
         else:
             comparison = self._settle(first, second, likeliest)
-        is_worse = (
-            comparison.differs and self._metric_of(likeliest).loss(comparison.shift.change) > 0
-        )
+        is_worse = comparison.differs and metric.loss(comparison.shift.change) > 0
         if not is_worse and len(self._pairs[first, second]) < outliers.FEWEST_PAIRS:
             raise self._next_run(first, second)
         self._settled[first, second, likeliest] = comparison
@@ -288,11 +296,15 @@ class Bench:
         assert self._followed
         name = self._followed.name
         if self._is_occasional and (first, second) != self._ends:
-            return self._judge(first, second, [name], name)[1]
+            return self._judge(first, second, [name], name, "either")[1]
         return self._settle(first, second, name)
 
-    def as_pass_or_failure(self, run: Run, limit: float) -> Run:
-        """For the strategies that look for a failure which comes and goes."""
+    def passes_and_failures(self, limit: float) -> Iterator[Build | Run]:
+        """The events since the last call, for a strategy that looks for a flaky failure."""
+        events, self._untold = self._untold, []
+        return (self._judged(its, limit) if isinstance(its, Run) else its for its in events)
+
+    def _judged(self, run: Run, limit: float) -> Run:
         assert self._followed
         numbers = numbers_of(run, self.metric)
         value = self._pick(numbers, self._followed.name)

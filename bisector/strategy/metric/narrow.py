@@ -22,14 +22,11 @@ class NumberNarrowing:
         self.compared = narrowing.compared
         self._ends: Shift | None = None
         self._values: dict[Variant, float] = {}
-        self._untold: list[Run] = []
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
         if isinstance(event, Build):
             self._narrowing.tell(event)
-        else:
-            self._untold.append(event)
 
     def ask(self, load: Load) -> Plan | NarrowConclusion:
         try:
@@ -69,9 +66,13 @@ class NumberNarrowing:
     def _narrow_bad_runs(self, ends: Shift, load: Load) -> Plan | NarrowConclusion:
         """Where only some runs are worse, those are the failures of a flaky bug."""
         assert ends.limit is not None
-        for run in self._untold:
-            self._narrowing.tell(self._bench.as_pass_or_failure(run, ends.limit))
-        self._untold.clear()
+        if self._bench.metric.loss(ends.change) < 0:
+            return self._narrowing.give_up(
+                "the commit removes bad runs; narrow the one that brought them"
+            )
+        for event in self._bench.passes_and_failures(ends.limit):
+            if isinstance(event, Run):
+                self._narrowing.tell(event)
         step = self._narrowing.ask(load)
         if isinstance(step, Plan):
             return Wanted(step.runs[0].variant).plan(load) if step.runs else step

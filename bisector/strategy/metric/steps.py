@@ -45,7 +45,6 @@ class Steps:
         self._gaps: list[Sequence[int]] = []
         """The unbuilt commits of each stretch that must be split."""
         self._is_thorough = False
-        self._untold: list[Build | Run] = []
         self._for_bad_runs = Search(graph, confidence=confidence, skipped=skipped)
         """Takes over where only some runs are worse. It is then told all results so far."""
 
@@ -58,7 +57,6 @@ class Steps:
 
     def tell(self, event: Build | Run) -> None:
         self._bench.tell(event)
-        self._untold.append(event)
         self._built[self._graph.index[event.variant.source]] = None
 
     def _obstacle(self, commit: int) -> str:
@@ -130,11 +128,8 @@ class Steps:
     def _find_bad_runs(self, ends: Shift, limit: float) -> SearchConclusion | None:
         """Searches as for a flaky failure, and then compares the commit with its parent."""
         graph, bench = self._graph, self._bench
-        for event in self._untold:
-            self._for_bad_runs.tell(
-                bench.as_pass_or_failure(event, limit) if isinstance(event, Run) else event
-            )
-        self._untold.clear()
+        for event in bench.passes_and_failures(limit):
+            self._for_bad_runs.tell(event)
         found = self._for_bad_runs.ask(Load())
         if isinstance(found, Plan):
             if found.runs:
