@@ -13,6 +13,7 @@ _VALUE = re.compile(
 )
 _SAYS_TIME = re.compile(r"(?i)(?:time|elapsed|latency|duration|took)(?![a-z])")
 _MAY_HOLD_A_TIME = re.compile(r"(?i)time|elapsed|latency|duration|took|[\d.][ (\[]*[hmnpsuµμ]")
+_MAY_HOLD_A_RATE = re.compile(r"/ ?s|per[ _]s|ps\b|flop")
 _UNIT_IN_LABEL = re.compile(r"(?:[(\[_]|\bin )(\w+)[)\]]?\W*$")
 _PER_RUN = re.compile(rf"\s*(\S.*?): +\d+ runs - +({NUMBER}) (\w+)/run")
 """ggml's `test-backend-ops perf`. The decimals in its names are settings, and must stay."""
@@ -46,7 +47,7 @@ class PlainLines:
         line = _OF_CUTE.sub(r"time: \1 ms", line)
         if alone := _ALONE.fullmatch(line):
             line = f"  time: {alone[1]} {alone[2]}"
-        if self._tally.is_empty and units.RATE.search(line):
+        if self._tally.is_empty and _MAY_HOLD_A_RATE.search(line.lower()):
             self._read_rates(line)
         if _MAY_HOLD_A_TIME.search(line) and not _OF_A_RUNNER.search(line):
             subject = ""

@@ -10,7 +10,6 @@ _RATE = (
     r"|(?i:[kmgtp]?flops|[kmgtp]flop|[kmgt]bps|[fqrt]ps)|[GTP]OP[Ss])(?![A-Za-z/])"
 )
 _TIME = r"(?P<time>[^\W\d_]++)(?:(?:/| per )[a-z]+)?"
-RATE = re.compile(_RATE)
 _AFTER = re.compile(
     rf"(?: *(?:±|\+/?-) *{NUMBER})? *[(\[]?(?:(?P<rate>{_RATE})|{_TIME})"
     r"(?![\w/]| *[:=])(?P<number> +\d)?"
