@@ -33,7 +33,9 @@ def in_second(pairs: Pairs, metric: Metric, doubt: float) -> Outliers:
         return Outliers()
     firsts, seconds = (sorted(side, key=metric.loss) for side in zip(*pairs, strict=True))
     usual, edge = typical(firsts, metric), firsts[-1 - ignored]
-    if metric.loss(relative(usual, seconds[0])) >= margin / 2:
+    # Its few good runs may all have been disturbed, but they still lie far from its bad ones.
+    best, middle = (metric.loss(relative(usual, seconds[n])) for n in (0, len(pairs) // 2))
+    if best >= max(margin / 2, middle / 5):
         return Outliers()  # All its runs are worse.
     nans = [] if is_nan(firsts[-1]) else list(filter(is_nan, seconds))
     bad = nans or [value for value in seconds if metric.loss(relative(edge, value)) >= margin]
