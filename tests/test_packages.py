@@ -13,25 +13,10 @@ import bisector
 from bisector.axes import toolkit
 from bisector.errors import MachineFault, Mistake
 from tests.conftest import cli, cli_json, eventually
-from tests.indexes import serving
 
 QUICK = {"deterministic": True, "jobs": 1}
 IMPORTS = "python3 -c 'import kern; assert kern.OK'"
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-
-
-@pytest.fixture
-def index(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    with serving() as server:
-        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-        monkeypatch.setenv("PIP_NO_CACHE_DIR", "1")
-        monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
-        monkeypatch.setenv("BISECT_KERNEL_CONDA_CHANNEL", f"{server.url}/channel")
-        yield server
 
 
 def kern(index, version, ok, **more):
@@ -241,6 +226,21 @@ def test_a_toolkit_that_needs_a_newer_driver_or_a_library_is_untestable(toolkits
     Path("a.c").write_text("#include <cufft_of_the_toolkit.h>\n")
     table = rows(bisector.check(files=["a.c"], build="nvcc; cc a.c", build_error=True, **keys))
     assert {verdict for verdict, _ in table.values()} == {"untestable"}
+
+
+def test_triton_gets_the_toolkits_ptxas_and_one_that_is_too_old_is_untestable(toolkits):
+    Path("jit.py").write_text(
+        "import os, subprocess\n"
+        "for name in ('PTXAS', 'PTXAS_BLACKWELL', 'PTXAS-BLACKWELL'):\n"
+        "    said = subprocess.check_output(os.environ[f'TRITON_{name}_PATH'])\n"
+        "if b'=13' in said:\n"
+        "    raise RuntimeError('Triton only support CUDA 10.0 or higher, '\n"
+        "                       'but got CUDA version: 13.0')\n"
+    )
+    keys = {"files": ["jit.py"], "run": "python3 jit.py", "runs": 1}
+    table = rows(bisector.check(over="cuda=12.4,13.0", **keys))
+    assert [verdict for verdict, _ in table.values()] == ["pass", "untestable"]
+    assert "too old for the ptxas of CUDA 13.0" in table["13.0.88"][1]
 
 
 @needs_nvcc

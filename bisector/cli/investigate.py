@@ -12,6 +12,7 @@ from bisector.cli import options
 from bisector.cli.grouped_help import Grouped
 from bisector.cli.options import given
 from bisector.cli.output import ProgressPrinter, clear_status, finish, print_json
+from bisector.cli.streams import echo
 
 _question = partial(click.command, cls=Grouped)
 _save_patch = click.option(
@@ -150,16 +151,21 @@ def validate(as_json: bool, templates: Path | None, **rest: Any) -> None:
     finish([api.validate(**given(rest), progress=ProgressPrinter())], as_json, templates)
 
 
+def _confirm() -> bool:
+    return click.confirm("Run these commands?", err=True)
+
+
 @click.command(epilog="Example: bisect-kernel resume --budget 2h")
 @options.one_id
 @options.path("--repo", metavar="DIR", help="Where the repository is now, if it has moved.")
 @options.limits
 @options.output
 def resume(as_json: bool, templates: Path | None, **rest: Any) -> None:
-    """Go on with an investigation, the latest by default."""
+    """Go on with an investigation, by default the latest of your own."""
     from bisector import api
 
-    resumed = api.resume(**given(rest), progress=ProgressPrinter())
+    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
+    resumed = api.resume(**given(rest), progress=ProgressPrinter(), confirm=confirm)
     finish([api.chain_result(resumed.id)], as_json, templates)
 
 
@@ -188,7 +194,7 @@ def predicate(runs: int | None, as_json: bool, **rest: Any) -> None:
     if result.verdict == "inconclusive" or row["machine_fault"]:
         raise Mistake(f"{row['reason'] or result.headline}. Mend that, and run git bisect again.")
     clear_status()
-    print_json(result.data) if as_json else click.echo(result.headline)
+    print_json(result.data) if as_json else echo(result.headline)
     sys.exit(git_bisect.exit_code(result.data["revisions"]))
 
 

@@ -9,9 +9,11 @@ import click
 
 from bisector.cli import evidence, investigate, setup
 from bisector.cli.output import clear_status, show_downloads
+from bisector.cli.streams import use_utf8
 from bisector.errors import Mistake
 from bisector.lab.observer.journal import put_files_back
 from bisector.system import signals
+from bisector.system.redaction import Redactor
 
 _MISTAKE, _INTERRUPT = 2, 130
 _ABORT_GIT_BISECT = 128
@@ -30,6 +32,10 @@ def _refuse_repeats(ctx: click.Context, words: list[str]) -> None:
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        use_utf8()
+        return super().__call__(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -64,7 +70,7 @@ class _Commands(click.Group):
             signals.stopping.clear()
         with suppress(OSError):  # The terminal may be what has gone.
             clear_status()
-            click.echo(message, err=True)
+            click.echo(Redactor().hide_in_output(message), err=True)
         is_predicate = ctx.invoked_subcommand == "predicate"
         raise SystemExit(_ABORT_GIT_BISECT if is_predicate and code == _MISTAKE else code)
 

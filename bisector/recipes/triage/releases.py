@@ -5,13 +5,14 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 from bisector.model.controls import Proof
-from bisector.model.numbers import Shift
+from bisector.model.numbers import Shift, is_nan
 from bisector.questions.check import question as check_question
 from bisector.questions.check.question import CheckedRevision
 from bisector.questions.start.view import SearchView
 from bisector.recipes.recipe import Context, Found, LeftOut, Stage, Steps
 from bisector.recipes.start import NARROWABLE
 from bisector.source.git import Repository
+from bisector.source.releases import is_pre_release
 from bisector.strategy.bounds import clean_runs_needed
 
 State = Literal["affected", "clean", "untestable", "not-run"]
@@ -33,7 +34,9 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     last = min(len(commits), _MOST_BUILDS) - 1
     tried = {commits[round(n * (len(commits) - 1) / max(1, last))] for n in range(last + 1)}
     yield Found("releases_with_it", [*tags])
-    every = repository.releases()
+    every = dict.fromkeys(
+        tag for tag in repository.releases() if tag in tags or not is_pre_release(tag)
+    )
     if every.keys() - tags:
         yield Found("has_older_releases", True)
     # After a backport, older releases lie among these, and no range may span them.
@@ -48,7 +51,7 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
         for tag, commit in tags.items()
         if commit in tried
     ]
-    runs = _TIMED_RUNS if search.case.metric else None
+    runs = _timed_runs(search) if search.case.metric else None
     arguments = {"revs": revisions, "tags": [], "compare": [], "runs": runs}
     why = "some may have the commit"
     check = yield Stage("releases", why, check_question.ask, arguments, how | {"also": None})
@@ -62,17 +65,30 @@ def releases(context: Context, how: dict[str, object], search: SearchView) -> St
     return between[-1] if between else None
 
 
+def _timed_runs(search: Any) -> int:
+    """A change that shows in only some runs takes more of them to rule out."""
+    share = search.step.shift.share
+    return clean_runs_needed(share / 2, search.case.confidence) if share else _TIMED_RUNS
+
+
 def _candidates(repository: Repository, culprit: str) -> dict[str, str]:
-    """Those that contain it, and later ones on other branches, which may have a copy."""
+    """Those that contain it, and later ones on other branches, which may have a copy.
+
+    A pre-release counts only before the first final release that contains it.
+    """
     tags, containing = repository.releases(), repository.releases(culprit)
     merged = repository.git("for-each-ref", "--format=%(refname:strip=2)", f"--merged={culprit}")
     older = set(merged.split())
     dates = repository.describe([culprit, *tags.values()])
-    return {
-        tag: commit
+    found = [
+        tag
         for tag, commit in tags.items()
         if tag in containing or (tag not in older and dates[commit].date >= dates[culprit].date)
-    }
+    ]
+    early = set(
+        itertools.takewhile(lambda tag: is_pre_release(tag) or tag not in containing, found)
+    )
+    return {tag: tags[tag] for tag in found if tag in early or not is_pre_release(tag)}
 
 
 def states(search: Any, check: Any) -> dict[str, State]:
@@ -114,6 +130,13 @@ def _lasting_part(search: Any) -> Shift:
     return lasting if metric.loss(lasting.change) >= metric.min_change else ends
 
 
+def _state_by_bad_runs(check: Any, row: CheckedRevision, shift: Shift) -> State:
+    """One bad run may be another process's doing, and so decides nothing, unless it gave NaN."""
+    values, metric = check.numbers.of_each_run(row.variant), check.numbers.metric
+    bad = sum(metric.loss(value - shift.limit) > 0 for value in values)
+    return "affected" if bad > 1 or any(map(is_nan, values)) else "untestable" if bad else "clean"
+
+
 def _state(search: Any, check: Any, row: CheckedRevision) -> State:
     """A release that fails in another way is not affected for that."""
     if check.verdict == "inconclusive" and not differ_in_unused_files(search, check):
@@ -126,6 +149,11 @@ def _state(search: Any, check: Any, row: CheckedRevision) -> State:
         followed, wanted = check.numbers.measured, search.numbers.measured
         if value is None or (followed.among > 1 and followed.number != wanted.number):
             return "untestable"
+        if (occasional := search.step.shift).share:
+            return _state_by_bad_runs(check, row, occasional)
+        if is_nan(value) or is_nan(step.after):
+            is_affected = is_nan(value) and is_nan(step.after)
+            return "affected" if is_affected else "untestable" if is_nan(value) else "clean"
         return "affected" if abs(value - step.after) < abs(value - step.before) else "clean"
     signature, jump = search.findings.signature, search.findings.jump
     readings = check.tables.of(row.variant).readings

@@ -48,6 +48,8 @@ class NumberNarrowing:
             return NarrowConclusion(Verdict.INCONCLUSIVE, NOISY)
         if not ends.differs:
             return NarrowConclusion(Verdict.NOT_REPRODUCED, "the commit does not move the number")
+        if ends.shift.limit is not None:
+            return self._narrow_bad_runs(ends.shift, load)
 
         while (
             isinstance(step := self._narrowing.ask(replace(load, running=())), Plan) and step.runs
@@ -60,6 +62,27 @@ class NumberNarrowing:
         ):
             return step
         return self._narrowing.give_up("the smallest set does not move the number by --min-change")
+
+    def _narrow_bad_runs(self, ends: Shift, load: Load) -> Plan | NarrowConclusion:
+        """Where only some runs are worse, those are the failures of a flaky bug."""
+        assert ends.limit is not None
+        if self._bench.metric.loss(ends.change) < 0:
+            return self._narrowing.give_up(
+                "the commit removes bad runs; narrow the one that brought them"
+            )
+        for event in self._bench.passes_and_failures(ends.limit):
+            if isinstance(event, Run):
+                self._narrowing.tell(event)
+        step = self._narrowing.ask(load)
+        if isinstance(step, Plan):
+            return Wanted(step.runs[0].variant).plan(load) if step.runs else step
+        if step.verdict != Verdict.NARROWED:
+            return step
+        result = Variant.of_hunks(frozenset(step.hunks))
+        if not (across := self._bench.compare(PARENT, result)).differs:
+            return self._narrowing.give_up("the smallest set's runs are no worse than the parent's")
+        self._values[result] = across.shift.after
+        return step
 
     def _reading(self, variant: Variant, ends: Shift) -> Reading:
         if obstacle := self._bench.obstacle(variant):
