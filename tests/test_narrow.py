@@ -173,7 +173,7 @@ def test_a_commit_that_changes_nothing_is_not_narrowed(repo, run):
 def test_stopped_early_it_gives_the_best_so_far_and_goes_on_elsewhere(repo, tmp_path, monkeypatch):
     repo.commit({f"f{n:02}": "0\n" for n in range(16)})
     repo.commit({f"f{n:02}": "1\n" for n in range(16)})
-    (tmp_path / "fixture.sh").write_text("exit $(cat f02)")
+    (tmp_path / "fixture.sh").write_text("cat f?? > /dev/null; exit $(cat f02)")
     keys = {"files": ["fixture.sh"], "run": "sh fixture.sh", "max_runs": 17}
     early = bisector.narrow(repo=repo, commit="HEAD", **keys)
     assert early.verdict == "inconclusive" and 1 < len(early.data["hunks"]) < 16

@@ -56,7 +56,8 @@ class Sightings:
             seen = replace(seen, inputs={})
         has_stumbled = reading.outcome != "pass" and not reading.count
         newer = self._named.intersection(seen.lacked) - {*self._untracked(seen)}
-        if has_stumbled and newer and not seen.reads:
+        # With nothing else read, it is the fixture itself that is missing.
+        if has_stumbled and not seen.reads and any(its.endswith((".py", ".sh")) for its in newer):
             reason = (
                 f"this commit does not have {min(newer)}. Carry it back with --file {min(newer)}"
             )
