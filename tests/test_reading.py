@@ -50,7 +50,6 @@ def test_recorded_sanitizer_output(row, dress):
         ("memcheck-out-of-bounds", ["Invalid __global__ write in past_end at probe.cu:35"]),
         ("initcheck-unset", ["Uninitialized __global__ memory read in read_unset at probe.cu:36"]),
         ("faults-mask", ["Barrier error detected. Invalid arguments in bad_mask at faults.cu:18"]),
-        ("faults-api", ["Program hit cudaErrorInvalidValue"]),
         ("faults-leak", ["Leaked N bytes"]),
         ("faults-unused", ["Unused memory"]),
     ],

@@ -111,6 +111,8 @@ class Build:
     alone: bool = False
     """Whether builds were being made one at a time, so that a strategy hears of no second one."""
     supplied: tuple[Supplied, ...] = ()
+    ignored_options: tuple[str, ...] = ()
+    """The variables that CMake was given, and that the project did not use."""
 
     @property
     def is_unbuildable(self) -> bool:

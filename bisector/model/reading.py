@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal
 
 from bisector.model.numbers import Number
@@ -12,10 +14,50 @@ from bisector.model.numbers import Number
 Outcome = Literal["pass", "fail", "untestable"]
 Obstacle = Literal["fixture", "other-failure", "machine"]
 
+PIPELINE_ENDED = "[bisect-kernel: statuses of a pipeline]"
+READING_TOOK_THE_TIME = "[bisect-kernel: the time went on reading the output]"
+"""Lines that are added to a command's output, for its reader."""
+
+_VARIES = re.compile(r"\S*/\S*|\b0x\w+|\b\d[\w.+-]*|\b(?:nan|inf)\b")
+_MOST_WORDS = 12
+
 
 def digest(name: str) -> str:
     """42 bits: among 100,000 names, another one is mistaken for them once in 40 million."""
     return base64.b64encode(hashlib.sha256(name.encode(errors="replace")).digest())[:7].decode()
+
+
+def gist(message: str) -> str:
+    """Its first words, less the paths and numbers that change from run to run."""
+    words = re.findall(r"[a-z_]\w+", _VARIES.sub("", message[:1000].lower()))
+    return " ".join(words[:_MOST_WORDS])
+
+
+class Weight(IntEnum):
+    """How surely a line of output reports a failure."""
+
+    REMARK = 1
+    """`Error: ...`, which programs log for so many reasons that it fails no run."""
+    ERROR = 2
+    """A traceback or an API's error, which the program may have handled."""
+    FAILURE = 3
+    """A statement that a check failed."""
+    CERTAIN = 4
+    """A kernel's fault, or a result line that says FAIL."""
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """A line that speaks of a failure, and names no case."""
+
+    words: str
+    weight: Weight
+    went_on: bool = False
+    """Whether the program printed a result afterwards."""
+
+    @property
+    def may_be_handled(self) -> bool:
+        return self.weight <= Weight.ERROR
 
 
 @dataclass(frozen=True)
@@ -77,10 +119,44 @@ class Reading:
     timed_out: bool = False
     excerpt: str = field(default="", compare=False)
     """A few lines of a failing run's output, with secrets hidden."""
+    alarms: tuple[Alarm, ...] = ()
+    only_alarms: bool = False
+    """Whether the run would have passed without its alarms."""
+    found_nothing: bool = False
+    """Whether the exit code is that of a grep that selected no line."""
+    lacks_required: bool = False
+    """Whether it is untestable only because it printed something else than `require` asks for."""
+    shows_match: bool = False
+    """Whether it passed without saying so, although it printed what `match` names."""
+    tolerated: int = 0
+    """The wrong values that lay within an allowance which the fixture stated."""
+    allowance: int | None = None
+    """The first allowance that a failing case states."""
+    skipped: tuple[str, ...] = ()
+    """The names of the first cases that were skipped."""
+    fault_messages: tuple[str, ...] = ()
+    """The gist of each line that speaks of a lack of memory, whatever the outcome."""
 
     @property
     def failed(self) -> bool:
         return self.outcome == "fail"
+
+    @property
+    def alarming(self) -> set[str]:
+        """The words of the alarms that can fail a run."""
+        return {alarm.words for alarm in self.alarms if alarm.weight > Weight.REMARK}
+
+    @property
+    def surely_failed(self) -> bool:
+        """Not merely by errors that may be normal for the fixture."""
+        is_excusable = self.only_alarms and all(alarm.may_be_handled for alarm in self.alarms)
+        return self.failed and not is_excusable
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether its outcome may change once the bug's signature is known."""
+        may_hide_the_bug = self.outcome == "pass" and bool(self.tolerated or self.alarms)
+        return self.unverified or self.only_alarms or self.lacks_required or may_hide_the_bug
 
     @property
     def count(self) -> int:

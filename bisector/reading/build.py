@@ -1,5 +1,6 @@
 """Reads a failed build: what broke, in a form that is the same wherever it breaks alike."""
 
+import itertools
 import re
 from collections import deque
 from pathlib import PurePosixPath
@@ -7,7 +8,8 @@ from pathlib import PurePosixPath
 from bisector.model.events import BuildError
 from bisector.model.text import shorten
 from bisector.reading import faults
-from bisector.reading.text import LONGEST_LINE, Blocks
+from bisector.reading.pipelines import Pipelines
+from bisector.reading.text import LONGEST_LINE, Blocks, Keywords, shapes_of
 
 _ERROR = re.compile(
     r"\berror(?: #?\w+(?:-D)?)? ?:|\berror\[|undefined (?:reference|symbol)|multiple definition"
@@ -19,7 +21,21 @@ _POSITION = re.compile(
     r"(?::\d+)+\b|\(\d+(?:,\d+)?\)|\bline \d+|:?\(\.[\w.]+\+0x[0-9a-f]+\)|\[\d+/\d+\]"
 )
 _QUOTED = re.compile(r"""["'‘`]([^"'’]{1,300})["'’]""")
+_UNUSED_OPTIONS = re.compile(r"variables were not used by the project:\n\n((?: {4}\S+\n)+)")
+_KEYWORDS = Keywords(
+    {
+        "error": ("error", "undefined", "multiple def", "cannot find", "fatal", "no rule"),
+        "fault": faults.KEYWORDS,
+    }
+)
 _LINES_KEPT = 300
+_WIDTH = 400
+_MOST_OPTIONS = 60
+
+
+def _may_matter(shape: str) -> bool:
+    """A warning is neither an error nor a fault, whatever it says."""
+    return not faults.WARNING.search(shorten(shape, _WIDTH))
 
 
 def signature(line: str) -> str:
@@ -33,31 +49,65 @@ def signature(line: str) -> str:
 
 
 class BuildReader:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, command: str = "") -> None:
         self._folder = f"{folder}/"
-        self._blocks = Blocks(self._read_block)
+        self._blocks, self._pipelines = Blocks(self._read_block), Pipelines(command)
         self._from_first_error: list[str] = []
         self._last: deque[str] = deque(maxlen=5)
+        self._recent = ""
         self.machine_fault = ""
+        self.ignored_options: tuple[str, ...] = ()
 
     def feed(self, data: bytes) -> None:
         self._blocks.feed(data)
 
     def _read_block(self, text: str) -> None:
-        for whole in filter(str.strip, text.replace(self._folder, "").split("\n")):
-            line = shorten(whole, 400)
-            self._last.append(line)
-            is_warning = faults.WARNING.search(line)
-            in_errors = self._from_first_error or (_ERROR.search(line) and not is_warning)
-            if in_errors and len(self._from_first_error) < _LINES_KEPT:
-                self._from_first_error.append(line)
-            # Compilers quote source lines, indented, and those can say anything.
-            is_fault = faults.is_worth_searching(line) and (
-                faults.MACHINE_FAULT.search(line) or line == "Killed"
-            )
-            is_own = is_fault and not is_warning and not line[0].isspace()
-            if is_own and not faults.is_diagnostic(whole[:LONGEST_LINE], in_build=True):
-                self.machine_fault = line
+        text = self._pipelines.take(text).replace(self._folder, "")
+        self._read_options(text)
+        shapes = shapes_of(text)
+        wanted = _KEYWORDS.groups_by_shape(shapes)
+        wanted = {shape: groups for shape, groups in wanted.items() if _may_matter(shape)}
+        lines = text.split("\n")
+        last = itertools.islice(filter(str.strip, reversed(lines)), self._last.maxlen)
+        self._last.extend(shorten(line, _WIDTH) for line in reversed(list(last)))
+        if not (wanted or self._is_collecting):
+            return
+        for line, shape in zip(lines, shapes, strict=True):
+            if (shape in wanted or self._is_collecting) and line.strip():
+                self._read_line(line, wanted.get(shape, frozenset()))
+
+    @property
+    def _is_collecting(self) -> bool:
+        return 0 < len(self._from_first_error) < _LINES_KEPT
+
+    def _read_line(self, whole: str, groups: frozenset[str]) -> None:
+        line = shorten(whole, _WIDTH)
+        is_first = not self._from_first_error and "error" in groups and _ERROR.search(line)
+        if is_first or self._is_collecting:
+            self._from_first_error.append(line)
+        # Compilers quote source lines, indented, and those can say anything.
+        if "fault" not in groups or line[0].isspace():
+            return
+        if not faults.is_diagnostic(whole[:LONGEST_LINE], in_build=True) and (
+            faults.MACHINE_FAULT.search(line) or line == "Killed"
+        ):
+            self.machine_fault = line
+
+    def _read_options(self, text: str) -> None:
+        """The end of the block before is read again, since the list may begin there."""
+        text = self._recent + text
+        if "Manually-specified variables" in text:
+            names = " ".join(_UNUSED_OPTIONS.findall(text)).split()
+            self.ignored_options = tuple(sorted({*self.ignored_options, *names}))[:_MOST_OPTIONS]
+        self._recent = text[-LONGEST_LINE:]
+
+    def exit_code(self, shells: int | None) -> int | None:
+        """The build's own, which a pipeline may have hidden from the shell."""
+        self._blocks.close()
+        ending = self._pipelines.ending(shells)
+        if ending.cut_off and not self.has_diagnosis:
+            self.machine_fault = ending.cut_off
+        return 1 if ending.cut_off else ending.exit_code
 
     @property
     def has_diagnosis(self) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from bisector.model.reading import gist
+
 _ASSERTION = re.compile(
     r"Assertion [`'\"](.+?)['`\"] failed|^AssertionError: (.+)"
     r"|^ +assert (.+)\n(?:[ ^~]+\n)?AssertionError$",
@@ -10,8 +12,6 @@ _ASSERTION = re.compile(
 _EXCEPTION = re.compile(r"^Traceback |^terminate called", re.MULTILINE)
 _COMPLAINS = re.compile(r"(?im)^.*\b(?:error|fail|cannot|can't|unable|invalid|wrong|usage).*$")
 _OF_A_DRIVER = re.compile(r"make(?:\[\d+\])?: |=========|.*\bCUDA\b")
-_VARIES = re.compile(r"\S*/\S*|\b0x\w+|\b\d[\w.+-]*|\b(?:nan|inf)\b")
-_MOST_WORDS = 12
 TAIL_CHARACTERS = 2000
 
 
@@ -24,4 +24,4 @@ def complaint_in(tail: str) -> str:
     else:
         lines = [line for line in _COMPLAINS.findall(tail) if not _OF_A_DRIVER.match(line)]
         text = lines[-1] if lines else ""
-    return " ".join(re.findall(r"[a-z_]\w+", _VARIES.sub("", text.lower()))[:_MOST_WORDS])
+    return gist(text)

@@ -19,6 +19,8 @@ def captured(found: re.Match[str]) -> str:
 
 def size(text: str) -> float | None:
     """How far from zero; None if it is no number. What is no count has a fraction, or is NaN."""
+    if text.isdecimal() and len(text) < 15:
+        return int(text)
     text = re.sub(r"[_'’\s]|^[-+\u2212]|[.,;%]$", "", text.lower())
     if re.fullmatch(r"[1-9]\d{0,2}(?:(?:,\d{3})+(?:\.\d+)?|(?:\.\d{3}){2,})", text):
         text = text.replace("," if "," in text else ".", "")

@@ -5,13 +5,12 @@ import re
 KEYWORDS = (
     "gpu", "memory", "no space", "quota", "capability", "requires", "supported", "nvidia", "ecc",
     "no test executed", "module", "open", "shared libraries", "killed", "input/output", "must be",
-    "alloc", "file size", "too large", "xfsz", "signal", "mismatch", "cudaerror", "cuda_error",
-    "cuda error", "cuda driver", "cuda runtime", "capable device", "curesult", "status", "code",
-    "fail", "returned", "(error", "api error", "unknown error", "initializ", "ordinal", "license",
-    "kernel image", "nvlink", "mps ", "ptx", "compatibility",
+    "alloc", "file size", "too large", "xfsz", "signal", "version mismatch", "cuda", "hip", "rocm",
+    "capable device", "curesult", "code", " failed", "returned", "(error", "api error", "hsa_",
+    "unknown error", "initializ", "ordinal", "license", "kernel image", "nvlink", "mps ", "ptx",
+    "compatibility", "/dev/kfd", "active drivers",
 )  # fmt: skip
 """A line without one of these, in lower case, matches nothing below."""
-_KEYWORD = re.compile("|".join(map(re.escape, KEYWORDS)))
 
 # CUDA's errors: the number, the runtime's name, the driver's name and the runtime's message.
 _CudaErrors = tuple[tuple[int, str, str, str], ...]
@@ -20,7 +19,7 @@ _OF_THE_MACHINE: _CudaErrors = (
     (34, "StubLibrary", "STUB_LIBRARY", "CUDA driver is a stub library"),
     (35, "InsufficientDriver", "", "CUDA driver version is insufficient"),
     (46, "DevicesUnavailable", "DEVICE_UNAVAILABLE", "capable device.{0,12} busy or unavailable"),
-    (100, "NoDevice", "NO_DEVICE", "no CUDA-capable device"),
+    (100, "NoDevice", "NO_DEVICE", "no (?:CUDA|ROCm|HIP)-capable device"),
     (102, "DeviceNotLicensed", "DEVICE_NOT_LICENSED", "doesn't have valid Grid license"),
     (214, "ECCUncorrectable", "ECC_UNCORRECTABLE", "uncorrectable ECC error"),
     (220, "NvlinkUncorrectable", "NVLINK_UNCORRECTABLE", "uncorrectable NVLink error"),
@@ -45,14 +44,15 @@ _OF_THE_BUILD: _CudaErrors = (
 )  # fmt: skip
 """This build does not suit this machine, but another commit's may."""
 
-_CALL = r"(?-i:\bcu(?:da)?[A-Z]\w+)"
+# HIP has CUDA's names and numbers, with a prefix of its own.
+_CALL = r"(?-i:\b(?:cu|cuda|hip)[A-Z]\w+)"
 _BEFORE_A_NUMBER = (
-    r"\bcuda[ _]?(?:runtime |driver )?(?:API )?(?:error|failure|status)(?:_t)?(?: code)?"
+    r"\b(?:cuda|hip)[ _]?(?:runtime |driver )?(?:API )?(?:error|failure|status)(?:_t)?(?: code)?"
     r"|\bCUresult|\bdriver API error"
     rf"|(?:\bcuda\b|{_CALL}).{{0,200}}(?:(?<!exit )(?<!return )\bcode|\(error)"
     rf"|{_CALL}(?:\(.{{0,200}}\))?:? (?:returned|failed)(?: with)?(?: error| status)?"
 )
-_SPEAKS_OF_CUDA = rf"(?:\bcuda|\bgpu ?assert|{_CALL}|\.cu\b)"
+_SPEAKS_OF_CUDA = rf"(?:\bcuda|\bhip\b|\bgpu ?assert|{_CALL}|\.cu\b)"
 _VAGUE = r"\b(?:initialization|unknown) error"
 
 
@@ -61,7 +61,8 @@ def _any_form(errors: _CudaErrors) -> str:
         "|".join(str(form) for form in forms if form) for forms in zip(*errors, strict=True)
     )
     return (
-        rf"(?-i:\b(?:cudaError(?:{runtime})|CUDA_ERROR_(?:{driver}))\b)|{messages}"
+        rf"(?-i:\b(?:(?:cuda|hip)Error(?:{runtime})|(?:CUDA|HIP)_ERROR_(?:{driver}))\b)"
+        rf"|{messages}"
         rf"|(?:{_BEFORE_A_NUMBER})[ :=(#\[]{{1,4}}0*(?:{numbers})(?!\w|[.,:]\d| (?:mis|of|err))"
     )
 
@@ -74,7 +75,10 @@ _STRAINED = (
 MACHINE_FAULT = re.compile(
     rf"{_any_form(_OF_THE_MACHINE)}|{_STRAINED}|\bSIGXFSZ\b"
     rf"|{_SPEAKS_OF_CUDA}.{{0,200}}{_VAGUE}|{_VAGUE}.{{0,200}}{_SPEAKS_OF_CUDA}"
-    r"|No CUDA GPUs are available|Found no NVIDIA driver|NVIDIA driver on your system is too old"
+    r"|No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver|\b0 active drivers"
+    r"|NVIDIA driver on your system is too old|ROCk module is NOT loaded|Unable to open /dev/kfd"
+    r"|/dev/kfd\W+(?:No such file|Permission denied)|hipErrorNotInitialized|hipErrorOutOfMemory"
+    r"|HSA_STATUS_ERROR_(?:OUT_OF_RESOURCES|NOT_INITIALIZED)|No AMD GPUs? (?:found|detected|avail)"
     r"|GPU is lost|GPU has fallen off the bus|Driver/library version mismatch"
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CU\w+_STATUS_(?:ALLOC_FAILED|NOT_INITIALIZED)"
     r"|instance of 'std::bad_alloc'|(?-i:\b(?:_Array)?MemoryError\b)|Subprocess killed\*\*\*"
@@ -82,13 +86,22 @@ MACHINE_FAULT = re.compile(
     r"|unable to execute command: Killed",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(rf"{_BEFORE_A_NUMBER}|due to signal|active drivers", re.IGNORECASE)
 FILE_SIZE_LIMIT = "a file outgrew the limit on file size; raise `ulimit -f`"
 WARNING = re.compile(r"\bwarning\b[^:]*:", re.IGNORECASE)
 """A program that only warns of a fault has got round it."""
+HANDLED = re.compile(
+    r"(?i)\b(?:skip|retry|fall(?:s|ing)? ?back|ignor|prun|discard|continuing|trying|recover"
+    r"|instead|non-?fatal|harmless|handled)"
+)
+_OF_A_TUNER = re.compile(r"(?i)tun(?:e|ing)|\bconfig(?!uration arg)|candidate|\balgo|tactic|\btile")
+LACK_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|alloc|MemoryError")
+"""The one fault of the machine that programs often get round."""
 MERE_MENTION = re.compile(r"(?!.*(?:error|fail|fatal|cuda)).*out of memory", re.IGNORECASE)
 """"Out of memory" outside an error message. It explains a bad exit, but not wrong values."""
 CANNOT_START = re.compile(
     rf"(?i:{_any_form(_OF_THE_BUILD)})|error while loading shared libraries|^ModuleNotFoundError:"
+    r"|hipErrorNoBinaryForGpu|Unable to find code object for all current devices"
     r"|: No module named |: can't open file |^\S*sh: \d+: cannot open "
 )
 WRONG_GPU = re.compile(
@@ -96,7 +109,7 @@ WRONG_GPU = re.compile(
     r"|must be (?:run on a machine with compute|compiled with)|no test executed"
     r"|only supported on .{0,30}(?:GPU|SM ?\d|Hopper|Blackwell|Ampere)"
 )
-CUDA_ERROR = re.compile(r"^CUDA error: ")
+CUDA_ERROR = re.compile(r"^(?:CUDA|HIP) error: ")
 KERNEL_FAULT = re.compile(
     r"illegal|launch failure|misaligned|device-side assert|hardware stack|timed out"
     r"|invalid program counter"
@@ -118,8 +131,14 @@ _COMPILER_STRAINED = re.compile(
 )
 
 
-def is_worth_searching(line: str) -> bool:
-    return bool(_KEYWORD.search(line.lower()))
+def may_have_a_number(line: str) -> bool:
+    """Whether the same line with other digits might name a fault."""
+    return bool(_NUMBERED.search(line))
+
+
+def is_passed_over(line: str) -> bool:
+    """Whether the line says that a tuner has given up one candidate, and goes on to the next."""
+    return bool(HANDLED.search(line) and _OF_A_TUNER.search(line))
 
 
 def is_diagnostic(line: str, *, in_build: bool = False) -> bool:

@@ -2,9 +2,12 @@
 
 import re
 
+from bisector.reading import alarms
 from bisector.reading.exceptions import Exceptions
+from bisector.reading.harnesses.catch2 import Catch2
 from bisector.reading.harnesses.ctest import CTest
 from bisector.reading.harnesses.cutlass import Cutlass
+from bisector.reading.harnesses.ggml import Ggml
 from bisector.reading.harnesses.googletest import GoogleTest
 from bisector.reading.harnesses.harness import Harness
 from bisector.reading.harnesses.own import OwnFormat
@@ -14,20 +17,31 @@ from bisector.reading.results import Results, Status
 
 _CTEST_IS_VERBOSE = re.compile(r"^\d+: Test command: ", re.MULTILINE)
 _CTEST_PREFIX = re.compile(r"^\d+: ", re.MULTILINE)
+_OPENINGS = ("test session starts", "] running", "test project ", "randomness seeded to")
+
+Groups = frozenset[str]
+OWN = "own"
+NO_GROUP, ONLY_OWN = Groups(), Groups([OWN])
 
 
 class FixtureOutput:
     def __init__(self, count_pattern: str | None = None) -> None:
         self.results = results = Results()
+        self.alarms = alarms.Alarms()
         self._ctest, self._googletest = CTest(results), GoogleTest(results)
         self._pytest, self._unittest = Pytest(results), Unittest(results)
-        self._cutlass, self._own = Cutlass(results), OwnFormat(results, count_pattern)
+        self._catch2, self._cutlass = Catch2(results), Cutlass(results)
+        self.own = OwnFormat(results, self.alarms, count_pattern)
         self._harnesses: tuple[Harness, ...] = (
-            self._ctest, self._googletest, self._pytest, self._unittest, self._cutlass,
+            self._catch2, self._ctest, self._googletest, self._pytest, self._unittest,
+            self._cutlass, Ggml(results),
         )  # fmt: skip
         """The registry: a line goes to the first that knows it, and else to the own format."""
-        self.keywords = {word for h in (*self._harnesses, self._own) for word in h.keywords}
-        self._listening: list[Harness] = []
+        self.keywords: dict[str, tuple[str, ...]] = {
+            **{type(harness).__name__: harness.keywords for harness in self._harnesses},
+            **{OWN: self.own.keywords, "alarm": alarms.KEYWORDS, "opening": _OPENINGS},
+        }
+        """By group. A line is offered to the groups whose keywords it has."""
         self._exceptions = Exceptions()
         self._is_prefixed = False
 
@@ -39,18 +53,44 @@ class FixtureOutput:
         self._exceptions.read(text)
         return text
 
-    def listen(self, present: set[str]) -> list[str]:
-        """Told this block's keywords; returns patterns for lines that are needed and have none."""
-        self._listening = [h for h in self._harnesses if not present.isdisjoint(h.keywords)]
-        return [PROGRESS] if "ran " in present else []
+    def also_wanted(self, shapes: list[str]) -> dict[str, Groups]:
+        """The groups for the lines of a block that are needed, although they have no keyword."""
+        if "ran  test" not in "\n".join(distinct := set(shapes)):
+            return {}
+        return dict.fromkeys(filter(PROGRESS.fullmatch, distinct), Groups([Unittest.__name__]))
 
-    def read(self, line: str) -> None:
-        line = line.strip()
-        for harness in self._listening:
-            if harness.read(line):
-                return
+    @property
+    def wants_next_line(self) -> bool:
+        return self.alarms.in_traceback or self._catch2.wants_next_line
+
+    def read(self, line: str, previous: str, shape: str, groups: Groups) -> Groups | None:
+        """Returns the groups that must still read lines of this shape.
+
+        None means that a harness has moved on, and so may now want any line.
+        """
+        stripped = line.strip()
+        if "opening" in groups:
+            self.alarms.begin_session()
+        if in_traceback := self.alarms.in_traceback:
+            self.alarms.follow_traceback(line)
+        has_moved = self._catch2.wants_next_line
+        for harness in self._harnesses:
+            if type(harness).__name__ in groups or harness.wants_next_line:
+                sessions, noted = harness.sessions, harness.noted
+                if harness.read(stripped):
+                    self.alarms.saw_result(passed=False)
+                    if harness.sessions > sessions:
+                        self.alarms.end_session(harness.overrules)
+                    return None
+                has_moved |= harness.noted > noted
+        needed = groups & {"opening"}
         if not self.results.repeating:
-            self._own.read(line)
+            kind = self.own.take(stripped, shape) if OWN in groups else None
+            needed |= ONLY_OWN if kind else NO_GROUP
+            is_unread = "alarm" in groups and not in_traceback and kind != "result"
+            if is_unread and self.alarms.read(line, previous, shape):
+                needed |= {"alarm"}
+        return None if has_moved or in_traceback else needed
 
     def read_record(self, line: str) -> None:
         for harness in self._harnesses:
@@ -63,18 +103,21 @@ class FixtureOutput:
             reports = self._googletest.reports
             reports[:] = [report for report in reports if len(report) > 1]
         for harness in self._harnesses:
+            sessions = harness.sessions
             harness.close()
+            if harness.sessions > sessions:
+                self.alarms.end_session(harness.overrules)
             if harness.unfinished and cut_short and harness is not self._unittest:
                 name, file = harness.unfinished
                 self.results.record(name, Status.FAILED, file)
         # Such names need not be there when the test passes, and dots of progress run into them.
         has_dots = any(h.took_part and not h.is_verbose for h in (self._pytest, self._unittest))
-        if (has_dots or not self._own.names_passes) and self.results.keep_only_tests():
-            self._own.named.clear()
+        if (has_dots or not self.own.names_passes) and self.results.keep_only_tests():
+            self.own.named.clear()
 
     @property
     def wrong_values(self) -> int | None:
-        summed, stated = self.results.wrong_values, self._own.stated_total
+        summed, stated = self.results.wrong_values, self.own.stated_total
         return stated if summed is None else max(summed, stated or 0)
 
     @property
@@ -99,7 +142,7 @@ class FixtureOutput:
     @property
     def broke(self) -> str:
         """Why a run that found nothing proves nothing, whatever passed in it."""
-        return next((h.broke for h in (*self._harnesses, self._own) if h.broke), "")
+        return next((h.broke for h in (*self._harnesses, self.own) if h.broke), "")
 
     @property
     def proved_nothing(self) -> str:
@@ -122,8 +165,8 @@ class FixtureOutput:
     @property
     def names_passes(self) -> bool:
         present = [harness for harness in self._harnesses if harness.took_part]
-        if self._own.named[Status.FAILED] or not present:
-            present.append(self._own)
+        if self.own.named[Status.FAILED] or not present:
+            present.append(self.own)
         return not self.results.overflowed and all(harness.names_passes for harness in present)
 
     @property

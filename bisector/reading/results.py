@@ -1,5 +1,6 @@
 """The named cases of one run, whichever harness told of them."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -10,6 +11,9 @@ from bisector.model.text import shorten
 MOST_CASES = 500
 """Kept whole, failing ones first. Further passes are kept as digests."""
 MOST_NAMES = 200_000
+_MOST_SKIPPED = 50
+_MOST_FAILING_NAMES = 10 * MOST_CASES
+"""After so many, no further name is kept, so that a flood of failures takes no more memory."""
 
 
 class Status(IntEnum):
@@ -18,6 +22,10 @@ class Status(IntEnum):
     PASSED = 1
     SKIPPED = 2
     FAILED = 3
+
+
+_PASSED, _FAILED = Status.PASSED, Status.FAILED
+"""A member of an enum is slow to look up, and these are needed for every line of a flood."""
 
 
 @dataclass(slots=True)
@@ -50,14 +58,16 @@ class Results:
 
     def say(self, name: str, status: Status, file: str = "", *, is_a_test: bool = True) -> None:
         """A result that the run printed."""
-        self.printed_failure |= status is Status.FAILED
-        self.printed_pass |= status is Status.PASSED and not self.quoting
+        if status is _FAILED:
+            self.printed_failure = True
+        elif status is _PASSED and not self.quoting:
+            self.printed_pass = True
         if not self.quoting:
             self.record(name, status, file, is_a_test=is_a_test)
 
     def record(self, name: str, status: Status, file: str = "", *, is_a_test: bool = True) -> None:
         """A result that does not decide the run's outcome."""
-        if case := self._case(name, urgent=status is Status.FAILED):
+        if case := self._case(name, failing=status is _FAILED):
             case.by_file[file] = max(status, case.by_file.get(file, status))
             case.is_a_test |= is_a_test
 
@@ -70,18 +80,21 @@ class Results:
 
     def count(self, name: str, wrong_values: int) -> None:
         self.wrong_values = (self.wrong_values or 0) + wrong_values
-        if case := self._case(self.quoting or name):
+        if case := self._case(self.quoting or name, failing=wrong_values > 0):
             case.wrong_values = (case.wrong_values or 0) + wrong_values
 
-    def sample(self, name: str, text: str) -> None:
-        if case := self._case(self.quoting or name):
-            case.sample = case.sample or shorten(text, 200)
+    def sample(self, name: str, line: str) -> None:
+        if (case := self._case(self.quoting or name, failing=True)) and not case.sample:
+            case.sample = shorten(line.removeprefix(name).strip(": "), 200)
 
-    def _case(self, name: str, *, urgent: bool = False) -> _Case | None:
+    def _case(self, name: str, *, failing: bool) -> _Case | None:
+        if known := self._cases.get(name):
+            return known
         name = shorten(name, 180) + f" #{digest(name)}" if len(name) > 200 else name
         if name and name not in self._cases:
-            self._failures += urgent
-            if len(self._cases) < MOST_NAMES or (urgent and self._failures <= MOST_CASES):
+            self._failures += failing
+            has_room = len(self._cases) < MOST_NAMES and self._failures <= _MOST_FAILING_NAMES
+            if has_room or (failing and self._failures <= MOST_CASES):
                 self._cases[name] = _Case()
             else:
                 self.overflowed = True
@@ -95,6 +108,12 @@ class Results:
                 details = (case.wrong_values, case.sample) if name == worst else (None, "")
                 if status is not Status.SKIPPED:
                     yield CaseResult(name, status is Status.FAILED, *details)
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        cases = self._cases.items()
+        names = (name for name, case in cases if set(case.by_file.values()) == {Status.SKIPPED})
+        return tuple(itertools.islice(names, _MOST_SKIPPED))
 
     def kept(self) -> tuple[tuple[CaseResult, ...], str]:
         """The cases, and the digests of every other name under which one passed."""

@@ -2,26 +2,34 @@
 
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.model.numbers import Number
-from bisector.model.reading import Obstacle, Outcome, Reading
+from bisector.model.reading import (
+    READING_TOOK_THE_TIME,
+    Alarm,
+    Obstacle,
+    Outcome,
+    Reading,
+    Weight,
+)
 from bisector.model.text import shorten
-from bisector.reading import faults
+from bisector.reading import alarms, faults
 from bisector.reading.complaint import TAIL_CHARACTERS, complaint_in
-from bisector.reading.fixture import FixtureOutput
+from bisector.reading.fault_lines import FaultLines
+from bisector.reading.fixture import NO_GROUP, ONLY_OWN, FixtureOutput, Groups
 from bisector.reading.numbers import metric, wall
+from bisector.reading.pipelines import Ending, Pipelines
 from bisector.reading.sanitizer import PREFIX, SanitizerOutput
-from bisector.reading.text import LONGEST_LINE, Blocks, words_in
+from bisector.reading.text import LONGEST_LINE, Blocks, Keywords, shapes_of
 
 SKIP_EXIT_CODE = 125
 RECORDS_FOLLOW = "[bisect-kernel: what the test harness recorded]"
 """After this line comes the side channel, which no pattern of the user's is meant for."""
 REPEAT_FOLLOWS = "[bisect-kernel: a file of the sanitizer, which may have been printed already]"
 
-_KEYWORDS = (PREFIX, *faults.KEYWORDS)
 _SANITIZER_LINE = re.compile(rf"(?<!=){PREFIX}( .*|)$")
-_FAULTS = (faults.MACHINE_FAULT, faults.CANNOT_START, faults.WRONG_GPU, faults.CUDA_ERROR)
+_LACKS_REQUIRED = "the line that the case requires was not printed"
 
 _Judgement = tuple[Outcome, str, Obstacle | None]
 
@@ -39,6 +47,8 @@ class Rules:
     hang_fails: bool = True
     metric: str | None = None
     sanitized: bool = False
+    normal_faults: frozenset[str] = frozenset()
+    """The gist of each message about a lack of memory that passing runs print too."""
 
 
 def signal_name(exit_code: int) -> str | None:
@@ -48,18 +58,24 @@ def signal_name(exit_code: int) -> str | None:
 
 
 class RunReader:
-    def __init__(self, rules: Rules, summaries: int = 0) -> None:
+    def __init__(self, rules: Rules, summaries: int = 0, command: str = "") -> None:
         """`summaries` is how many the sanitizer must print at least."""
         self._rules, self._summaries = rules, max(summaries, rules.sanitized)
+        self._command = command
         self._fixture = FixtureOutput(rules.count_pattern)
         self._sanitizer = SanitizerOutput(rules.ignore_hazards)
+        self._faults, self._pipelines = FaultLines(rules.normal_faults), Pipelines(command)
         self._measurer = metric.reader_of(rules.metric)
         self._blocks = Blocks(self._read_block)
+        self._keywords = Keywords(
+            self._fixture.keywords | {"sanitizer": (PREFIX,), "fault": faults.KEYWORDS}
+        )
         self._unseen = {rules.match, rules.require, rules.fail_pattern}
-        self._fault_lines: dict[re.Pattern[str], str] = {}
         self._in_records = False
-        self._tail = ""
+        self._tail = self._previous = self._nan = ""
         self._skips_repeats: bool | None = None
+        self._ending = Ending(None)
+        self._alarms: tuple[Alarm, ...] = ()
 
     def feed(self, data: bytes) -> None:
         self._blocks.feed(data)
@@ -82,43 +98,64 @@ class RunReader:
             self._read_output(text)
 
     def _read_output(self, text: str) -> None:
-        own = wall.TIMER_LINE.sub("", text) if self._rules.metric in metric.WALL else text
-        self._unseen = {p for p in self._unseen if p and not re.search(p, own, re.MULTILINE)}
+        text = self._pipelines.take(text)
+        self._search(wall.TIMER_LINE.sub("", text) if self._rules.metric in metric.WALL else text)
         self._tail = (self._tail + text[-TAIL_CHARACTERS:])[-TAIL_CHARACTERS:]
         text = self._sanitizer.with_usual_prefix(self._fixture.begin_block(text))
         if self._measurer and text:
             self._measurer.read(text)
-        lowered = text.lower()
-        present = words_in(lowered, {*_KEYWORDS, *self._fixture.keywords})
-        wanted = [*map(re.escape, sorted(present)), *self._fixture.listen(present)]
-        own_count = self._rules.count_pattern
-        if not wanted and not own_count:
+        if text:
+            self._read_lines(text.removesuffix("\n"))
+
+    def _search(self, text: str) -> None:
+        """For the user's patterns."""
+        match = self._rules.match
+        self._unseen = {p for p in self._unseen if p and not re.search(p, text, re.MULTILINE)}
+        # Under a metric, what a NaN means is for the reader of the numbers to say.
+        for pattern in filter(None, () if self._measurer else (match, alarms.ERROR_IS_NAN)):
+            self._nan = self._nan or alarms.nan_in(text, pattern)
+
+    def _read_lines(self, text: str) -> None:
+        """A line goes to the readers whose keywords it has, until they tire of its shape."""
+        fixture, own_count, shapes = self._fixture, self._rules.count_pattern, shapes_of(text)
+        wanted = fixture.also_wanted(shapes) | self._keywords.groups_by_shape(shapes)
+        previous, follows = self._previous, fixture.wants_next_line
+        self._previous = text[text.rfind("\n") + 1 :][:LONGEST_LINE]
+        if not (wanted or own_count or follows):
             return
-        has_keyword = re.compile("|".join(wanted) or "(?!)").search
-        previous = ""
-        for line, lowered_line in zip(text.split("\n"), lowered.split("\n"), strict=True):
-            if has_keyword(lowered_line) or (own_count and re.search(own_count, line)):
-                self._read_line(line, previous)
+        narrowed: dict[str, Groups] = {}
+        for line, shape in zip(text.split("\n"), shapes, strict=True):
+            groups = None if follows else narrowed.get(shape)
+            if groups is None:
+                groups = wanted.get(shape, NO_GROUP)
+            if own_count and re.search(own_count, line):
+                groups |= ONLY_OWN
+            if groups is ONLY_OWN and len(line) <= LONGEST_LINE:
+                fixture.own.take(line.strip().strip("\ufffd\ufeff"), shape)
+            elif groups or follows:
+                if (needed := self._read_line(line, previous, shape, groups)) is None:
+                    narrowed.clear()
+                elif not follows:
+                    narrowed[shape] = ONLY_OWN if needed == ONLY_OWN else needed
+                follows = fixture.wants_next_line
             previous = line
 
-    def _read_line(self, line: str, previous: str) -> None:
+    def _read_line(self, line: str, previous: str, shape: str, groups: Groups) -> Groups | None:
+        """Returns what `FixtureOutput.read` does."""
         # The sanitizer may start its line in the middle of one of the fixture's.
-        if (own := _SANITIZER_LINE.search(line)) and not own[1].endswith("="):
+        own = _SANITIZER_LINE.search(line) if "sanitizer" in groups else None
+        if own and not own[1].endswith("="):
             self._sanitizer.read(own[1][:100_000])
-            line = line[: own.start()]
+            line, shape = line[: own.start()], shape.partition(PREFIX)[0]
         line = shorten(line, LONGEST_LINE).strip("\ufffd\ufeff")
-        self._fixture.read(line)
-        if not faults.is_worth_searching(line):
-            return
-        for pattern in _FAULTS:
-            if pattern not in self._fault_lines and pattern.search(line):
-                if pattern is faults.MACHINE_FAULT and (
-                    faults.WARNING.search(line)
-                    or faults.is_diagnostic(line)
-                    or faults.continues_diagnostic(line, previous[:LONGEST_LINE])
-                ):
-                    continue
-                self._fault_lines[pattern] = shorten(line.strip().rstrip("."), 200)
+        previous, shape = previous[:LONGEST_LINE], shorten(shape, LONGEST_LINE)
+        is_memory = "fault" in groups and self._faults.read(line, previous)
+        if is_memory:
+            self._fixture.alarms.pass_over(line)
+        offered = groups - {"alarm"} if is_memory else groups
+        needed = self._fixture.read(line, previous, shape, offered if line else NO_GROUP)
+        depends_on_numbers = own or ("fault" in groups and faults.may_have_a_number(line))
+        return groups if depends_on_numbers and needed is not None else needed
 
     def _saw(self, pattern: str | None) -> bool:
         return bool(pattern) and pattern not in self._unseen
@@ -127,39 +164,75 @@ class RunReader:
         """`exit_code` is None after a timeout."""
         self._blocks.close()
         self._sanitizer.close()
-        fixture = self._fixture
+        self._ending = self._pipelines.ending(exit_code)
+        fixture, exit_code = self._fixture, self._ending.exit_code
         fixture.close(cut_short=exit_code != 0)
+        self._alarms = self._all_alarms()
         outcome, reason, obstacle = self._judge(exit_code)
         numbers, lack = self._numbers()
         if outcome == "pass" and lack:
             outcome, reason, obstacle = "untestable", lack, "fixture"
-        fault_line = self._fault_lines.get(faults.MACHINE_FAULT, "")
+        reading = Reading(
+            outcome, reason, obstacle, exit_code, fault_line=self._faults.machine,
+            fault_messages=tuple(self._faults.messages), timed_out=exit_code is None,
+        )  # fmt: skip
         if outcome == "untestable" and obstacle != "other-failure":
-            unverified = exit_code == 0 and reason == fixture.unverified
-            return Reading(
-                outcome, reason, obstacle, exit_code, fault_line=fault_line, unverified=unverified,
-                timed_out=exit_code is None,
-            )  # fmt: skip
+            return replace(
+                reading,
+                unverified=exit_code == 0 and reason == fixture.unverified,
+                lacks_required=reason == _LACKS_REQUIRED and bool(self._tail.strip()),
+            )
         cases, more_passes = fixture.results.kept()
-        return Reading(
-            outcome,
-            reason,
-            obstacle,
-            exit_code,
-            fixture.wrong_values,
-            self._sanitizer.hazards,
-            tuple(self._sanitizer.groups.values()),
-            cases,
-            fault_line,
-            fixture.tests,
-            silent=not (fixture.printed_pass or fixture.printed_failure),
+        says_it_failed = any(not alarm.may_be_handled for alarm in self._alarms)
+        return replace(
+            reading,
+            wrong_values=fixture.wrong_values,
+            hazards=self._sanitizer.hazards,
+            hazard_groups=tuple(self._sanitizer.groups.values()),
+            cases=cases,
+            tests=fixture.tests,
+            silent=not (fixture.printed_pass or fixture.printed_failure or says_it_failed),
             names_passes=fixture.names_passes,
             error=fixture.error if outcome != "pass" and exit_code is not None else "",
             more_passes=more_passes,
             unverified=outcome == "pass" and self._is_only_timed,
             numbers=numbers,
-            timed_out=exit_code is None,
             complaint=complaint_in(self._tail) if outcome == "fail" and exit_code else "",
+            alarms=self._alarms,
+            only_alarms=bool(self._alarm()) and self._would_pass_without_alarms(exit_code),
+            found_nothing=self._ending.found_nothing,
+            shows_match=outcome == "pass"
+            and self._saw(self._rules.match)
+            and not fixture.printed_pass,
+            tolerated=fixture.own.tolerated,
+            allowance=fixture.own.allowance,
+            skipped=fixture.results.skipped,
+        )
+
+    def _all_alarms(self) -> tuple[Alarm, ...]:
+        """Those of the output, and those that only its ending or another tool shows."""
+        fixture, match = self._fixture, self._rules.match
+        if self._nan:
+            fixture.alarms.add(f"{self._nan[:100]} is not a number", Weight.FAILURE)
+        if self._ending.found_failure:
+            fixture.alarms.add("grep found a failure", Weight.FAILURE)
+        if self._ending.found_nothing:
+            fixture.alarms.add("grep selected no line", Weight.FAILURE)
+        if self._sanitizer.failed_launch and not fixture.printed_pass:
+            fixture.alarms.add(self._sanitizer.failed_launch, Weight.ERROR)
+        found = fixture.alarms.close()
+        if match and fixture.printed_pass and not self._saw(match):
+            return tuple(a for a in found if not (a.may_be_handled and a.went_on))
+        return found
+
+    def _would_pass_without_alarms(self, exit_code: int | None) -> bool:
+        fixture, rules = self._fixture, self._rules
+        exit_code = 0 if self._ending.found_nothing else exit_code
+        return not (
+            self._findings(with_alarms=False)
+            or self._bad_ending(exit_code)
+            or self._obstacle(exit_code, False, not fixture.printed_pass, False)
+            or (rules.require and not self._saw(rules.require))
         )
 
     def _numbers(self) -> tuple[tuple[Number, ...], str]:
@@ -178,7 +251,7 @@ class RunReader:
     def _judge(self, exit_code: int | None) -> _Judgement:
         rules = self._rules
         findings = self._findings()
-        failure = " and ".join(findings) or self._bad_ending(exit_code)
+        failure = " and ".join(findings) or self._bad_ending(exit_code) or self._alarm()
         is_the_bug = bool(failure) and self._saw(rules.match)
         doubtful = bool(failure) or not self._fixture.printed_pass
         if self._sanitizer.own_failure:
@@ -189,7 +262,7 @@ class RunReader:
             return "untestable", "the run was killed, probably for lack of memory", "machine"
         if exit_code and signal_name(exit_code) == "SIGXFSZ" and not is_the_bug:
             return "untestable", faults.FILE_SIZE_LIMIT, "machine"
-        if doubt := self._sanitizer.doubt:
+        if doubt := self._sanitizer.doubt or (doubtful and self._lack_under_the_sanitizer()):
             obstacle: Obstacle = "machine" if faults.MACHINE_FAULT.search(doubt) else "fixture"
             if not (is_the_bug and re.search(rules.match or "", doubt)):
                 return "untestable", f"the sanitizer says: {shorten(doubt, 300)}", obstacle
@@ -200,19 +273,28 @@ class RunReader:
         if failure:
             return "fail", failure, None
         if rules.require and not self._saw(rules.require):
-            return "untestable", "the line that the case requires was not printed", "fixture"
+            return "untestable", _LACKS_REQUIRED, "fixture"
         return "pass", "", None
 
     def _fault(self) -> str:
-        line = self._fault_lines.get(faults.MACHINE_FAULT, "")
         counted = self._fixture.wrong_values or self._sanitizer.hazards
-        return "" if counted and faults.MERE_MENTION.match(line) else line
+        return self._faults.beyond_doubt if counted else self._faults.machine
 
-    def _findings(self) -> list[str]:
+    def _lack_under_the_sanitizer(self) -> str:
+        return "" if self._sanitizer.groups else self._sanitizer.lack_of_memory
+
+    def _alarm(self) -> str:
+        heaviest = max((alarm.weight for alarm in self._alarms), default=Weight.REMARK)
+        return {Weight.REMARK: "", Weight.ERROR: "a printed error"}.get(
+            heaviest, "a printed failure"
+        )
+
+    def _findings(self, *, with_alarms: bool = True) -> list[str]:
         findings = []
+        says_fail = with_alarms and self._fixture.own.says_fail
         if self._fixture.wrong_values:
             findings.append("wrong values")
-        elif self._fixture.printed_failure or self._saw(self._rules.fail_pattern):
+        elif self._fixture.printed_failure or says_fail or self._saw(self._rules.fail_pattern):
             findings.append("a printed failure")
         if self._sanitizer.hazards:
             findings.append("hazards")
@@ -225,15 +307,25 @@ class RunReader:
             return f"a crash ({name})"
         if self._sanitizer.ignored and not self._sanitizer.target_failed:
             return ""  # The exit code is the sanitizer's --error-exitcode, for ignored hazards.
+        if self._is_for_api_errors(exit_code) and f"exitcode {exit_code} " in self._plain_command:
+            return ""
         if exit_code:
             return f"exit {exit_code}"
         return "an error that the sanitizer saw" if self._sanitizer.target_failed else ""
+
+    @property
+    def _plain_command(self) -> str:
+        return " ".join(self._command.replace("=", " ").split())
+
+    def _is_for_api_errors(self, exit_code: int | None) -> bool:
+        """Whether this may be the sanitizer's --error-exitcode, for calls that were handled."""
+        return bool(exit_code and self._sanitizer.api_errors and not self._sanitizer.target_failed)
 
     def _obstacle(
         self, exit_code: int | None, found: bool, doubtful: bool, is_the_bug: bool
     ) -> str | None:
         """Why this run says nothing about the code, if so."""
-        sanitizer, said = self._sanitizer, self._fault_lines
+        sanitizer, said = self._sanitizer, self._faults.lines
         doubtful &= not is_the_bug
         if exit_code == SKIP_EXIT_CODE or exit_code in self._rules.skip_exit_codes:
             why = said.get(faults.WRONG_GPU) or said.get(faults.CUDA_ERROR)
@@ -245,11 +337,23 @@ class RunReader:
         if sanitizer.checked_nothing and not sanitizer.hazards:
             return f"the sanitizer checked nothing: {sanitizer.checked_nothing}"
         if sanitizer.hides_what_matters and not self._fixture.printed_failure:
-            return "ignored hazards fill the sanitizer's output; give it --print-limit 0"
+            return (
+                "ignored hazards or failed API calls fill the sanitizer's output; give it "
+                "--print-limit 0"
+            )
         if found:
             return None
+        if exit_code is None and READING_TOOK_THE_TIME in self._tail and not self._alarm():
+            return "the time went on reading the output; print less, or raise --timeout"
         if exit_code is None:
             return None if self._rules.hang_fails else "timed out"
+        if self._ending.cut_off and not self._alarm():
+            return self._ending.cut_off
+        if self._is_for_api_errors(exit_code) and "compute-sanitizer" not in self._command:
+            return (
+                f"exit {exit_code} may be the sanitizer's, for API errors that the program "
+                "handled; give it --report-api-errors no"
+            )
         if self._fixture.broke and not is_the_bug:
             return shorten(self._fixture.broke, 300)
         if exit_code in (126, 127):

@@ -34,6 +34,8 @@ _MAY_MISS = re.compile(
     r"|didn't track|might be incomplete|might go undetected|will be disabled"
 )
 _API_ERROR = re.compile(r"Program hit |CUDA API (?:Error|Warning)")
+_AFTER_A_FAULT = re.compile(r"\(error 7(?:00|02|1\d)\)")
+_LAUNCH = re.compile(r"API call to \w*Launch")
 _BANNER = re.compile(r"^(.{0,60}\S) COMPUTE-SANITIZER$", re.MULTILINE)
 _TARGET_FAILED = re.compile(r"Target application returned an error|didn't terminate successfully")
 _NOT_A_FINDING = re.compile(r"COMPUTE-SANITIZER|CUDA-MEMCHECK|SUMMARY:|^(?:Info|INFO)\b")
@@ -118,6 +120,9 @@ class SanitizerOutput:
         self._prefixes: set[str] = set()
         self.groups: dict[tuple[str, str, str], Hazard] = {}
         self.ignored = 0
+        self.api_errors = 0
+        """Failed calls, which the program may have handled. Those after a kernel's fault aside."""
+        self.failed_launch = self.lack_of_memory = ""
         self._shown = 0
         self._total: int | None = None
         self._record: list[str] = []
@@ -151,8 +156,11 @@ class SanitizerOutput:
         elif _API_ERROR.search(text) and (
             faults.MACHINE_FAULT.search(text) or faults.CANNOT_START.search(text)
         ):
-            self._set_up_error = self._set_up_error or _SEVERITY.sub("", text)
-            self._notices += 1
+            if faults.LACK_OF_MEMORY.search(text.partition(" on CUDA API")[0]):
+                self.lack_of_memory = _SEVERITY.sub("", text)
+            else:
+                self._set_up_error = self._set_up_error or _SEVERITY.sub("", text)
+            self.api_errors += 1
         elif _OWN_FAILURE.search(text):
             self.own_failure = self.own_failure or _SEVERITY.sub("", text)
         elif _MAY_INVENT.search(text):
@@ -169,6 +177,11 @@ class SanitizerOutput:
         record, self._record = self._record, []
         if len(record) < 2:
             return  # A notice: every finding has details below it.
+        if _API_ERROR.match(record[0]) and not _AFTER_A_FAULT.search(record[0]):
+            self.api_errors += 1
+            if _LAUNCH.search(record[0]):
+                self.failed_launch = record[0]
+            return
         hazards = [
             hazard
             for hazard in _hazards_in(record)
@@ -189,7 +202,8 @@ class SanitizerOutput:
         """The summary's count, less those ignored; those printed, if it never got that far."""
         if self._total is None:
             return self._shown or None
-        return max(self._total - self.ignored - self._notices, self._shown if self._total else 0)
+        others = self.ignored + self.api_errors + self._notices
+        return max(self._total - others, self._shown if self._total else 0)
 
     @property
     def doubt(self) -> str:
@@ -200,5 +214,5 @@ class SanitizerOutput:
 
     @property
     def hides_what_matters(self) -> bool:
-        """Every finding printed is ignored, and the print limit hides the others."""
-        return bool(self.ignored and not self._shown and self.hazards)
+        """Every finding printed is ignored or a failed call, and the print limit hides others."""
+        return bool((self.ignored or self.api_errors) and not self._shown and self.hazards)

@@ -1,18 +1,48 @@
 """Cuts a byte stream into blocks of whole, clean lines."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18
 LONGEST_LINE = 4000
 
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\([A-Z]")
+_HEXADECIMAL = re.compile(rb"0x[0-9a-f]+\b")
+_ZERO = re.compile(rb"0(?<![\w.]0)(?![\w.])")
+_ZERO_MARK = b"\x01"
 
 
 def words_in(block: str, words: Collection[str]) -> set[str]:
     """A character is found far faster than a word, and a flood of output has few different ones."""
     absent = {char for char in set("".join(words)) if char not in block}
     return {word for word in words if absent.isdisjoint(word) and word in block}
+
+
+def shapes_of(block: str) -> list[str]:
+    """Each line in lower case and without its numbers, though a plain zero leaves a mark.
+
+    A flood of output has few different shapes, and most readers need only one line of each.
+    """
+    data = _HEXADECIMAL.sub(b"", _ZERO.sub(_ZERO_MARK, block.encode().lower()))
+    return data.translate(None, b"0123456789").decode().split("\n")
+
+
+class Keywords:
+    """Tells which groups of keywords occur in a shape. No keyword may hold a digit."""
+
+    def __init__(self, groups: Mapping[str, Collection[str]]) -> None:
+        self._groups = groups
+        self._words = {word for words in groups.values() for word in words}
+
+    def groups_by_shape(self, shapes: Iterable[str]) -> dict[str, frozenset[str]]:
+        """Leaves out the shapes that have no keyword."""
+        distinct = set(shapes)
+        found: dict[str, frozenset[str]] = {}
+        for word in words_in("\n".join(distinct), self._words):
+            groups = frozenset(name for name, words in self._groups.items() if word in words)
+            for shape in [shape for shape in distinct if word in shape]:
+                found[shape] = found[shape] | groups if shape in found else groups
+        return found
 
 
 class Blocks:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import re
 import resource
 import select
 import shutil
@@ -19,7 +18,8 @@ from pathlib import Path
 from typing import IO
 
 from bisector.errors import Cancelled
-from bisector.system import reaper, signals
+from bisector.model.reading import READING_TOOK_THE_TIME
+from bisector.system import pipelines, reaper, signals
 from bisector.system.stopwatch import Stopwatch
 
 SHELL = shutil.which("bash") or "/bin/sh"
@@ -63,10 +63,8 @@ def _tell_reaper(line: str) -> None:
 
 
 def shell_words(command: str, shell: str = SHELL) -> list[str]:
-    """`./fixture | tee log` must not hide a crash. Any other pipe may mean its last exit code."""
-    receivers = set(re.findall(r"(?<!\|)\|(?!\|)&?\s*(\S*)", command))
-    only_relays = receivers and receivers <= {"tee", "tail", "cat"} and shell.endswith("bash")
-    return [shell, *(["-o", "pipefail"] if only_relays else []), "-c", command]
+    """For a command of the user's, whose output also tells how its pipelines ended."""
+    return [shell, "-c", pipelines.watching(command)]
 
 
 def users_environment() -> dict[str, str]:
@@ -99,7 +97,7 @@ def run(
         environment |= {"PWD": str(cwd), "GIT_CEILING_DIRECTORIES": str(cwd.parent)}
     _tell_reaper("")
     with subprocess.Popen(
-        shell_words(command) if isinstance(command, str) else command,
+        [SHELL, "-c", command] if isinstance(command, str) else command,
         stdin=stdin or subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -110,9 +108,9 @@ def run(
         assert child.stdout
         output = child.stdout.fileno()
         _tell_reaper(f"+{child.pid}\n")
-        closed = False
+        closed, stopwatch = False, Stopwatch()
         try:
-            closed = _follow(child, output, timeout, relay, cancel)
+            closed = _follow(child, output, timeout, stopwatch, relay, cancel)
             exit_code = child.poll()
         finally:
             # Reading every environment is slow, so that is done only if some process may be left.
@@ -122,6 +120,8 @@ def run(
             if not (data := _read(output, 0)):
                 break
             relay(data)
+    if exit_code is None and stopwatch.held_up(timeout):
+        sink(f"\n{READING_TOOK_THE_TIME}\n".encode())
     if _hit_the_file_size_limit(exit_code):
         sink(b"\nFile size limit exceeded\n")  # What a shell says, had one been left to say it.
     if cancel:
@@ -156,11 +156,12 @@ def _follow(
     child: "subprocess.Popen[bytes]",
     output: int,
     timeout: float,
+    stopwatch: Stopwatch,
     sink: Callable[[bytes], object],
     cancel: threading.Event | None,
 ) -> bool:
     """Until the child ends or time is up. Returns whether every writer closed the output."""
-    closed, stopwatch = False, Stopwatch()
+    closed = False
     while (seconds := stopwatch.read()) < timeout:
         if cancel and cancel.is_set():
             raise Cancelled

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 
 _LONGEST_TICK_SECONDS = 0.2
 _SUSPENSION_SECONDS = 1
-_FREE_BYTES = 256 << 20
-"""Past this much output the reading counts too, or a loop that prints would never time out."""
+_FREE_SECONDS = 2
+"""Past this much reading the rest counts too, or a loop that prints would never time out."""
+_ENDLESS_BYTES = 64 << 20
+"""A child that has printed this much when its time is up is taken to print for ever."""
 
 
 class Stopwatch:
@@ -22,21 +24,21 @@ class Stopwatch:
         now = time.monotonic()
         self._seconds += min(now - self._last, _LONGEST_TICK_SECONDS)
         self._last = now
-        return self._seconds
+        return self._seconds + max(0, self._reading - _FREE_SECONDS)
 
     def held_up(self, timeout: float) -> bool:
-        """Whether our reading took a good part of this much time."""
-        return self._reading > timeout / 4
+        """Whether our reading took so much of this time that the child might have finished."""
+        return self._reading > timeout / 4 + _FREE_SECONDS and self._bytes < _ENDLESS_BYTES
 
     def feed(self, sink: Callable[[bytes], object], data: bytes) -> None:
         """A child whose pipe is full waits while we read."""
         self.read()
+        worked = time.thread_time()
         sink(data)
+        now, worked = time.monotonic(), time.thread_time() - worked
+        self._reading += max(worked, min(now - self._last, _SUSPENSION_SECONDS))
+        self._last = now
         self._bytes += len(data)
-        if self._bytes <= _FREE_BYTES:
-            now = time.monotonic()
-            self._reading += now - self._last
-            self._last = now
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 
+from bisector.model.reading import Weight
 from bisector.reading.harnesses.harness import Harness
 from bisector.reading.results import Results, Status
 
@@ -20,9 +21,11 @@ _STATUSES = {
 
 class CTest(Harness):
     keywords = (
-        " #", "start ", "tests passed", "following tests", "no test", "fail", "skipped",
-        "disabled", "not run", "(timeout)",
+        " #", "start ", "tests passed", "following tests", "no test", "(failed)",
+        "failed to change", "skipped", "disabled", "not run", "(timeout)", "(segfault)",
     )  # fmt: skip
+    overrules = Weight.ERROR
+    """It judges by exit codes, which may hide a failure as well as any other."""
 
     def __init__(self, results: Results) -> None:
         super().__init__(results)
@@ -38,6 +41,7 @@ class CTest(Harness):
             self.is_parallel |= self._running > 1
             self._is_listing = False
             results.quoting = ""
+            self.noted += 1
             return False  # Any fixture might print such a line.
         if found := _RESULT.match(line):
             self._running, self.is_verbose = max(0, self._running - 1), True
@@ -48,6 +52,7 @@ class CTest(Harness):
             results.quoting = found[1] if status is Status.FAILED else ""
         elif found := _TOTALS.match(line):
             results.quoting, results.repeating = "", False
+            self.sessions += 1
             # Its failures include what it could not run, and its passes what it skipped.
             self.totals[Status.PASSED] += int(found[2]) - int(found[1] or 0)
         elif line.startswith(("The following tests FAILED:", "The following tests did not run:")):

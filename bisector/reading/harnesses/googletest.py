@@ -29,9 +29,11 @@ class GoogleTest(Harness):
         # A test's own output may lack its last newline.
         if found := _RESULT.search(line):
             self._read_result(found[1], found[2])
+            self.noted += 1
             return found.start() == 0
         if _RAN.match(line):
             self._in_summary = True
+            self.sessions += 1
         elif line.startswith("[=========="):
             self._in_summary = False
         elif found := _TOTAL.match(line):

@@ -3,12 +3,15 @@
 from collections import Counter
 from typing import ClassVar
 
+from bisector.model.reading import Weight
 from bisector.reading.results import Results, Status
 
 
 class Harness:
     keywords: ClassVar[tuple[str, ...]] = ()
-    """A line without one of these, in lower case, means nothing to it."""
+    """A line without one of these in its shape means nothing to it."""
+    overrules: ClassVar[Weight] = Weight.FAILURE
+    """The heaviest alarm that its tests may print without failing."""
 
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -25,6 +28,11 @@ class Harness:
         self.unfinished: tuple[str, str] | None = None
         """The name and file of a test that began and has no result."""
         self.errors: set[str] = set()
+        self.sessions = 0
+        """How many times it has summed up its tests."""
+        self.wants_next_line = False
+        self.noted = 0
+        """How many lines it has learnt from, and yet left for the others to read."""
 
     def read(self, line: str) -> bool:
         """Returns whether the line was its own."""

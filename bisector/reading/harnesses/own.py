@@ -1,77 +1,138 @@
 """Reads `NAME key=value ... mismatches=N FAIL`, and any count inside another harness's test."""
 
 import re
+from dataclasses import dataclass
+from typing import Literal
 
-from bisector.reading import counts
+from bisector.model.reading import Weight
+from bisector.reading import alarms, counts
 from bisector.reading.harnesses.harness import Harness
 from bisector.reading.results import Results, Status
 
 _COUNT = re.compile(
-    rf"\bmismatch(?:es|_count) *[=:] *({counts.NUMBER})|Mismatched elements: ({counts.NUMBER}) /"
+    r"ismatch(?:(?<=mismatch)(?<!\wmismatch)(?:es|_count) *[=:] *"
+    rf"|(?<=Mismatch)ed elements: (?=\S+ /))({counts.NUMBER})"
 )
-_SAMPLE = re.compile(r"\bactual ?=.*\bexpected ?=")
+_ALLOWANCE = re.compile(
+    r"[ (_](?:allowed|allowance|tolerated|permitted|limit|budget|threshold|max_mismatches)"
+    r"(?:_mismatches)? *[=: ] *(\d{1,15})(?![\w%]|[.,]\d)"
+)
+_SAMPLE = re.compile(r"actual(?<!\wactual) ?=.*\bexpected ?=")
 _NAME = re.compile(r"([^\s=]+?):?(?:\s+(?![=:])|$)")
-_RESULT = re.compile(
-    r"(?:^|\s)(FAIL|PASS)(?:ED)?[.!]?$|^(FAIL|PASS)(?:ED)?\b(?!:? *0\b)"
-    r"|(?:^|: )(Fail|Pass)ed\.?$"
-)
+_RESULT_FIRST = re.compile(r"(FAIL|PASS)(?:ED)?\b(?!:? *0\b)")
+_RESULT_LAST = re.compile(r"(?:^|\s)(FAIL|PASS)(?:ED)?[.!]?$|(?:^|: )(Fail|Pass)ed\.?$")
+_PASSED, _FAILED = Status.PASSED, Status.FAILED
+_MOST_FORMS = 1000
+_LONGEST_RESULT = len(": Failed.")
 _SKIPPED = re.compile(r"\sSKIP(?:PED)?\b(?![=:] ?\d)")
-_NO_FAILURES = re.compile(r"\b0 (?:\w+ )?FAIL")
+
+
+@dataclass(frozen=True, slots=True)
+class _Form:
+    """What is the same in all lines of one shape."""
+
+    stated: Status | None
+    is_sample: bool
+    has_count: bool
+    has_allowance: bool
+
+    @classmethod
+    def of(cls, line: str) -> "_Form":
+        stated = Status.SKIPPED if _SKIPPED.search(line) else None
+        last = len(line) - _LONGEST_RESULT
+        if found := _RESULT_FIRST.match(line) or _RESULT_LAST.search(line, last):
+            stated = Status.PASSED if found[found.lastindex or 0][0] == "P" else Status.FAILED
+        if stated is Status.FAILED and alarms.is_denied(line):
+            stated = None
+        patterns = (_SAMPLE, _COUNT, _ALLOWANCE)
+        return cls(stated, *(bool(pattern.search(line)) for pattern in patterns))
 
 
 class OwnFormat(Harness):
-    keywords = ("mismatch", "pass", "fail", "actual", " skip")
+    keywords = ("mismatches", "mismatch_", "mismatched", "pass", "fail", "actual", " skip")
 
-    def __init__(self, results: Results, count_pattern: str | None) -> None:
+    def __init__(self, results: Results, alarms: alarms.Alarms, count_pattern: str | None) -> None:
         super().__init__(results)
-        self._count = re.compile(count_pattern) if count_pattern else _COUNT
+        self._alarms = alarms
+        self._own_count = re.compile(count_pattern) if count_pattern else None
         self.stated_total: int | None = None
+        self.says_fail = False
+        """Whether a line said FAIL with no name or count, which makes it an alarm."""
+        self.tolerated = 0
+        self.allowance: int | None = None
         self._names: set[str] = set()
+        self._forms: dict[str, _Form] = {}
 
-    def read(self, line: str) -> bool:
-        results = self.results
-        sizes = self._sizes(line)
-        whole = [int(size) for size in sizes if size.is_integer()]
-        count = sum(whole) if whole else None
-        status = self._status(line, sizes)
-        named = _NAME.match(line) if "=" in line else None
-        name = results.current or (named[1] if named else "")
-        if status is Status.PASSED and count is None and "checked_launches=" in line:
+    def take(self, line: str, shape: str) -> Literal["result", "sample"] | None:
+        """Reads a line that no harness wanted, and returns what it gave."""
+        if (form := self._forms.get(shape)) is None:
+            form = _Form.of(line)
+            if len(self._forms) < _MOST_FORMS:
+                self._forms[shape] = form
+        status, count, is_counted = form.stated, None, False
+        if (form.has_count or self._own_count) and (sizes := self._sizes(line)):
+            is_counted = True
+            status, count = self._weigh(line, sizes, form)
+        elif not (status or form.is_sample):
+            return None
+        elif status is _PASSED and "checked_launches=" in line:
             count = 0
-        if name.lower() in ("total", "summary") and count is not None:
-            self.stated_total = (self.stated_total or 0) + count
-            name, count = "", None
-        if count is not None:
+        results = self.results
+        name = results.current
+        if not name and "=" in line and (named := _NAME.match(line)):
+            name = named[1]
+        if count is not None and name.lower() in ("total", "summary"):
+            self.stated_total, name = (self.stated_total or 0) + count, ""
+        elif count is not None:
             results.count(name, count)
-        if status and name and not results.current:
-            results.say(name, status, is_a_test=False)
-            if not results.quoting:
-                self.named[status] += 1
-                self._names.update([name] if len(self._names) < 2 else [])
+        if status is _FAILED and not (name or is_counted or results.quoting):
+            self.says_fail = True
+            self._alarms.add(line, Weight.CERTAIN, shape)
         elif status:
+            self._say(name, status)
+        if name and form.is_sample:
+            results.sample(name, line)
+        return "result" if status else "sample"
+
+    def _say(self, name: str, status: Status) -> None:
+        results = self.results
+        if status is _FAILED or status is _PASSED:
+            self._alarms.saw_result(passed=status is _PASSED)
+        if results.current or not name:
             # Whether a harness's test passed is for the harness to say.
-            results.say(name if status is Status.FAILED else "", status)
-        if name and _SAMPLE.search(line):
-            results.sample(name, line.removeprefix(name).strip(": "))
-        return True
+            results.say(name if status is _FAILED else "", status)
+            return
+        results.say(name, status, is_a_test=False)
+        if not results.quoting:
+            self.named[status] += 1
+            if len(self._names) < 2:
+                self._names.add(name)
 
     def _sizes(self, line: str) -> list[float]:
+        if self._own_count:
+            texts = [counts.captured(found) for found in self._own_count.finditer(line) if found[0]]
+        else:
+            texts = _COUNT.findall(line)
         sizes = []
-        for found in self._count.finditer(line):
-            if (size := counts.size(text := counts.captured(found))) is not None:
-                sizes.append(float(size))
-            elif found[0]:
+        for text in texts:
+            if (size := counts.size(text)) is not None:
+                sizes.append(size)
+            else:
                 self.broke = f"`count_pattern` caught {text[:60]!r}, which is no number"
         return sizes
 
-    @staticmethod
-    def _status(line: str, sizes: list[float]) -> Status | None:
-        result = None if _NO_FAILURES.search(line) else _RESULT.search(line)
-        if any(sizes) or (result and result[result.lastindex or 0].upper() == "FAIL"):
-            return Status.FAILED
-        if not result and _SKIPPED.search(line):
-            return Status.SKIPPED
-        return Status.PASSED if result or sizes else None
+    def _weigh(self, line: str, sizes: list[float], form: _Form) -> tuple[Status, int | None]:
+        """The line's result and count. A line that passes within its allowance counts as none."""
+        whole = [int(size) for size in sizes if size % 1 == 0]
+        count = sum(whole) if whole else None
+        if not any(sizes):
+            return _FAILED if form.stated is _FAILED else _PASSED, count
+        if form.has_allowance and count and (found := _ALLOWANCE.search(line)):
+            if form.stated is _PASSED and sum(sizes) <= int(found[1]):
+                self.tolerated += count
+                return _PASSED, 0
+            self.allowance = int(found[1]) if self.allowance is None else self.allowance
+        return _FAILED, count
 
     @property
     def tests(self) -> None:

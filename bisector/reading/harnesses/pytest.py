@@ -48,9 +48,10 @@ def _dotted(name: str) -> str:
 
 class Pytest(Harness):
     keywords = (
-        ".py", "pass", "fail", "error:", "internalerror", "= errors", " error in", " errors in",
-        "skipped", "summary", "no tests ran", "deselected", "__ ", "_ test", "%]", "!!! ",
-        "session starts", " warning in", " warnings in",
+        ".py", "passed", "xpass", "= passes", "failed", "xfail", "subfail", "subpass", "= failures",
+        "error:", "internalerror", "= errors", " error in", " errors in", "skipped", "summary",
+        "no tests ran", "deselected", "__ ", "_ test", "%]", "!!! ", "session starts",
+        " warning in", " warnings in",
     )  # fmt: skip
 
     def __init__(self, results: Results) -> None:
@@ -81,6 +82,7 @@ class Pytest(Harness):
             self.unfinished = None if results.quoting else (_dotted(found["name"]), found["file"])
             if not found["word"]:
                 results.current = _dotted(found["name"])
+                self.noted += 1
                 return False  # With -s, the test's own output follows.
             self.is_verbose |= not results.quoting
             self._read_result(found["word"], _dotted(found["name"]), found["file"])
@@ -116,6 +118,7 @@ class Pytest(Harness):
         self._section = self.results.current = ""
         self._failed_subtests, self.unfinished, self.results.repeating = 0, None, False
         self._marks.clear()
+        self.sessions += 1
 
     def read_record(self, line: str) -> None:
         tag, event, file, name, message = (*line.split("\t"), "", "", "", "")[:5]
@@ -148,6 +151,7 @@ class Pytest(Harness):
 
     def close(self) -> None:
         if marks := self._marks:  # -qq prints no totals.
+            self.sessions += 1
             self.total(marks["."] + marks["X"], marks["F"])
             if not marks["E"]:
                 self.ran_nothing = "pytest passed no test"

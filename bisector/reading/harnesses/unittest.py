@@ -5,8 +5,8 @@ import re
 from bisector.reading.harnesses.harness import Harness
 from bisector.reading.results import Results, Status
 
-PROGRESS = r"^[.sxuef]+$"
-"""Its line of dots, in lower case, which has no keyword."""
+PROGRESS = re.compile(r"[.sxuef]+")
+"""The shape of its line of dots, which has no keyword."""
 
 _TEST = r"(\w+) \(([\w.]+)\)"
 _BEGAN = re.compile(rf"{_TEST}(?: \.\.\.|$)")
@@ -25,8 +25,8 @@ def _identify(method: str, path: str) -> tuple[str, str]:
 
 class Unittest(Harness):
     keywords = (
-        " ...", ".test", "ran ", "fail", "error:", "skipped", "ok (", "no tests ran", "test_",
-        "unexpected success",
+        " ...", ".test", "ran ", "fail:", "failed", "expected fail", "error:", "skipped", "ok (",
+        "no tests ran", "test_", "unexpected success",
     )  # fmt: skip
 
     def __init__(self, results: Results) -> None:
@@ -40,6 +40,7 @@ class Unittest(Harness):
     def read(self, line: str) -> bool:
         if found := _RAN.match(line):
             self._end_session()
+            self.sessions += 1
             self._ran, self.unfinished, self.results.current = int(found[1]), None, ""
         elif self._ran is not None and (found := _VERDICT.match(line)):
             self._end_session(found[2] or "", failed=found[1] == "FAILED")
@@ -56,6 +57,7 @@ class Unittest(Harness):
     def _read_verbose(self, line: str) -> bool:
         if (found := _BEGAN.match(line)) and "." in found[2] + "." * (found[1] in _FIXTURES):
             self._end_session()
+            self.noted += 1
             self.unfinished, self.results.current = None, ""
             is_test = found[1] not in _FIXTURES and "unittest.loader" not in found[2]
             if is_test and not self.results.quoting:

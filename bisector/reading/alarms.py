@@ -1,0 +1,210 @@
+"""Finds the lines that speak of a failure in plain words, whatever the exit code says."""
+
+import re
+
+from bisector.model.reading import Alarm, Weight, gist
+from bisector.reading import faults
+
+KEYWORDS = (
+    "fail", "err", "traceback", "exception", "assert", "differ", "match", "correct", "wrong",
+    "not ok", "not close", "not equal", "allclose", "fault", "abort", "core dumped", "terminate",
+    "panicked", "illegal", "misaligned", "_status_", ",true,", "❌", "✗", "✘",
+)  # fmt: skip
+"""A line without one of these, in lower case, raises no alarm."""
+MOST_ALARMS = 10
+_MOST_SHAPES = 1000
+
+_SUBJECT = r"(?:results?|outputs?|values?|tensors?|answers?|arrays?|matrices|checksums?)"
+_CHECK = r"(?:verif|validat|test|check|compar|correctness|accuracy|assert|launch|kernel|result)\w*"
+_KERNEL_FAULT = re.compile(
+    r"illegal (?:memory access|instruction) was encountered|unspecified launch failure"
+    r"|misaligned address|device-side assert triggered|memory access fault by gpu"
+    r"|error_?(?:illegal_?(?:address|instruction)|launch_?fail|misaligned)",
+    re.IGNORECASE,
+)
+_FAILURE = re.compile(
+    rf"[❌✗✘]|^not ok\b|^fail(?:ed|ure)?(?:[:!.]|$)|(?-i:\bFAIL(?:ED|URE)?\b)"
+    rf"|(?<![a-z]){_CHECK}\S*(?: \S+){{0,3}} fail(?:ed|ure)\b|\bfailed (?:the )?{_CHECK}"
+    rf"|\b{_SUBJECT}(?: \S+){{0,4}} (?:differs?|mismatch|(?:do|does|did) ?n[o']t match"
+    r"|incorrect|wrong|not (?:close|equal|correct))\b"
+    rf"|\b(?:incorrect|wrong|mismatched) {_SUBJECT}\b|^(?:error: )?mismatch(?:es)?(?: at\b|!)"
+    r"|\bmismatch(?:es)? (?:detected|found|at (?:index|element|position))\b"
+    r"|(?<![\w.=-])[1-9]\d* (?:mismatches|failures?|failed|errors? (?:found|detected))\b"
+    r"|\bfound [1-9]\d* errors?\b|\b(?:failures|failed)\s*[:=]\s*[1-9]"
+    r"|\b(?:allclose|match(?:es)?|correct|passed)\??\s*[:=]\s*false$"
+    r"|segmentation fault|\bbus error|\(core dumped\)|^aborted$|^terminate called|\bpanicked at\b"
+    r"|(?-i:^AssertionError\b|\bERROR: \w+Sanitizer\b)|\bassertion [`'\"].*['`\"] failed",
+    re.IGNORECASE,
+)
+_ERROR = re.compile(
+    r"\b(?:cuda|hip|cublas|cudnn|cufft|cusparse|cusolver|nccl|nvrtc|cutlass|gpu)"
+    r" ?(?:runtime |driver |API |kernel )?(?:error|failure|assert)\b"
+    r"|(?-i:\b(?:cuda|hip)Error[A-Z]|\b(?:CUDA|HIP)_ERROR_|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
+    r"|\b(?:cu|cuda|hip)[A-Z]\w+(?:\(.*\))? failed|^(?:\w+\.)*[A-Z]\w+(?:Error|Exception): )",
+    re.IGNORECASE,
+)
+_OF_ONE_BENCHMARK = re.compile(r'^Fail: |\bERROR OCCURRED: |"error_occurred": true|",{8}true,"')
+"""nvbench, and Google Benchmark in its three formats, go on to the next case."""
+_REMARK = re.compile(r"^\[?(?:fatal )?error\b[:\]!](?!\s*[-+]?[.\d])", re.IGNORECASE)
+
+_COUNTED = r"(?:fail\w*|errors?|mismatch\w*|wrong|incorrect|differ\w*|nans?|infs?)"
+_DENIED = re.compile(
+    r"(?:(?:^|[,;:(|\[] ?|\b(?:and|with|found|passed|pass) )0|\b(?:no|zero|none|without|not|never))"
+    rf"(?: [\w-]+){{0,3}} {_COUNTED}"
+    rf"|{_COUNTED}(?: \w+){{0,2}}\s*[:=(]\s*"
+    r"(?:0(?![.\w])|none|false|no\b(?![ \w-]{9})|\[\]|\w*success)"
+    rf"|(?-i:FAIL(?:ED)?) +0(?![.\w])",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(
+    r"^(?:-- |\++ |\d+ +\| )|(?:^|[\s;|&(])(?:echo|printf|grep) |^\D*\bpass(?:ed)?\W+fail\D*$",
+    re.IGNORECASE,
+)
+"""CMake's probes, a command or a source line that is only shown, or the heading of a table."""
+_NO_ALARM = re.compile(
+    r"(?:\b(?:pass(?:ed)?|ok)|✅|✓)[.!\] ]*$|as expected|\bexpected (?:to )?(?:fail|error)"
+    rf"|^(?:ok \d|\[? *(?:pass(?:ed)?|skipped|xfail)\b|✅|✓)|{_QUOTED.pattern}",
+    re.IGNORECASE,
+)
+_WARNING = re.compile(r"warning\b[^:]*:", re.IGNORECASE)
+_NOT_A_NUMBER = re.compile(r"(?<![a-z])(?:nans?|infs?)(?![a-z])", re.IGNORECASE)
+ERROR_IS_NAN = r"(?i)(?:err(?:or)?|diff(?:erence)?) *[:=] *-?nan\b"
+_TRACEBACK = "Traceback (most recent call last):"
+_RANK = re.compile(r"^\[\w+\]: ?")
+
+
+def weigh(line: str) -> Weight | None:
+    """How surely the line reports a failure; None if it reports none."""
+    if _OF_ONE_BENCHMARK.search(line):
+        return Weight.CERTAIN if _KERNEL_FAULT.search(line) else Weight.ERROR
+    if not any(p.search(line) for p in (_FAILURE, _ERROR, _REMARK, _KERNEL_FAULT)):
+        return None
+    if _NO_ALARM.search(line):
+        return None
+    if _KERNEL_FAULT.search(line := _DENIED.sub(";", line)):
+        return Weight.CERTAIN
+    if _WARNING.search(line) or faults.is_passed_over(line):
+        return None
+    if _FAILURE.search(line):
+        return Weight.FAILURE
+    if faults.HANDLED.search(line):
+        return None
+    if _ERROR.search(line):
+        return Weight.ERROR
+    return Weight.REMARK if _REMARK.search(line) else None
+
+
+def is_denied(line: str) -> bool:
+    """Whether the line only says that nothing failed, as `FAILED TESTS: 0` does, or quotes."""
+    return "FAIL" not in _DENIED.sub(";", line).upper() or bool(_QUOTED.search(line))
+
+
+def nan_in(block: str, pattern: str) -> str:
+    """The first value that the pattern finds and that is not a number."""
+    if not any(word in block for word in ("nan", "NaN", "NAN", "inf", "Inf", "INF")):
+        return ""
+    return next((one[0] for one in re.finditer(pattern, block, re.MULTILINE) if _is_nan(one)), "")
+
+
+def _is_nan(found: re.Match[str]) -> bool:
+    if not _NOT_A_NUMBER.search(found[0]):
+        return False
+    start = found.string.rfind("\n", 0, found.start()) + 1
+    line = found.string[max(start, found.start() - 200) : found.end() + 200].partition("\n")[0]
+    return bool(_NOT_A_NUMBER.search(_DENIED.sub(";", line))) and not _NO_ALARM.search(line)
+
+
+def _is_source(line: str, previous: str) -> bool:
+    """Compilers and Python quote the line that they warn of."""
+    follows_warning = line.startswith(" ") and _WARNING.search(previous)
+    return bool(follows_warning) or faults.continues_diagnostic(line, previous)
+
+
+class Alarms:
+    def __init__(self) -> None:
+        self._alarms: dict[str, Alarm] = {}
+        self._outside: set[str] = set()
+        self._latest: set[str] = set()
+        """Those after which no result has been printed."""
+        self._by_shape: dict[str, Alarm] = {}
+        self.in_traceback = False
+        self._is_ignored = False
+
+    def read(self, line: str, previous: str, shape: str) -> bool:
+        """Returns whether another line of this shape could tell more."""
+        if known := self._by_shape.get(shape):
+            self._raise(known)
+            return known.may_be_handled
+        line = _RANK.sub("", line)
+        if line.rstrip().endswith(_TRACEBACK):
+            self.in_traceback = True
+            self._is_ignored = "Exception ignored" in previous or faults.is_passed_over(previous)
+        elif not (weight := weigh(line.strip())) or line.startswith("BrokenPipeError"):
+            return False
+        elif not _is_source(line, previous):
+            self.add(line, weight, shape)
+        return True
+
+    def follow_traceback(self, line: str) -> None:
+        """It ends with the exception, which is the first line that is not indented."""
+        if (line := _RANK.sub("", line))[:1].strip():
+            self._end_traceback(line)
+
+    def pass_over(self, line: str) -> None:
+        """The line raises no alarm, and nor does the traceback that it ends."""
+        self.in_traceback &= not _RANK.sub("", line)[:1].strip()
+
+    def _end_traceback(self, line: str) -> None:
+        self.in_traceback = False
+        if not self._is_ignored and not line.startswith("BrokenPipeError"):
+            self.add(line, max(weigh(line) or Weight.ERROR, Weight.ERROR))
+
+    def add(self, line: str, weight: Weight, shape: str = "") -> None:
+        alarm = self._by_shape.get(shape) or Alarm(gist(line) or "failed", weight)
+        if shape and len(self._by_shape) < _MOST_SHAPES:
+            self._by_shape[shape] = alarm
+        self._raise(alarm)
+
+    def _raise(self, alarm: Alarm) -> None:
+        known = self._alarms.get(alarm.words)
+        if known is alarm:
+            return
+        if not alarm.may_be_handled:
+            self.saw_result(passed=False)
+        # Each weight has room of its own, so that errors cannot crowd out a failure.
+        if (
+            known.weight <= alarm.weight
+            if known
+            else len(self._alarms) < MOST_ALARMS * alarm.weight
+        ):
+            self._alarms[alarm.words] = alarm
+            self._latest.add(alarm.words)
+
+    def saw_result(self, *, passed: bool) -> None:
+        """The program has gone on to print a result."""
+        if not self._latest:
+            return
+        for words in self._latest & self._alarms.keys():
+            if passed and self._alarms[words].weight is Weight.REMARK:
+                del self._alarms[words]
+            else:
+                self._alarms[words] = Alarm(words, self._alarms[words].weight, went_on=True)
+        self._latest.clear()
+
+    def begin_session(self) -> None:
+        """What was printed before a harness began is not for that harness to judge."""
+        self._outside = set(self._alarms)
+
+    def end_session(self, overruled: Weight) -> None:
+        """Tests provoke errors on purpose, so their harness overrules alarms up to this weight."""
+        self._alarms = {
+            words: alarm
+            for words, alarm in self._alarms.items()
+            if alarm.weight > overruled or words in self._outside
+        }
+        self._outside = set(self._alarms)
+
+    def close(self) -> tuple[Alarm, ...]:
+        if self.in_traceback:
+            self._end_traceback(_TRACEBACK)
+        return tuple(self._alarms.values())

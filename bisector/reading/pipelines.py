@@ -1,0 +1,148 @@
+"""Finds the exit status that a pipeline hid, in the reports of `system/pipelines.py`."""
+
+import re
+import signal
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from bisector.model.reading import PIPELINE_ENDED
+
+_REPORT = re.compile(rf"{re.escape(PIPELINE_ENDED)} (\d{{1,3}}): ((?:\d{{1,3}} ?)+)\t(.*)\n")
+_MOST_REPORTS = 200
+_CRASHES = {128 + signal.Signals[f"SIG{name}"] for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE")}
+_BROKEN_PIPE = 128 + signal.SIGPIPE
+_PYTHON_COULD_NOT_FLUSH = 120
+_SEARCHERS = ("grep", "egrep", "fgrep", "rg")
+"""These exit with 1 when they select no line."""
+_TEXT_TOOLS = (*_SEARCHERS, "yes", "cat", "seq", "tr", "ls", "find", "echo", "printf", "sort")
+"""Nothing is lost when one of these is cut off."""
+
+_REST_OF_A_COMMAND = r"""(?:"[^"]*"|'[^']*'|\\.|[<>]&|&>|\$\([^)]*\)|[^;&|\n)"'\\])*"""
+_CLOSERS = r"(?:[\n;]*(?:[)}]|done\b|fi\b))"
+_ENDS = re.compile(rf"[\n;]*\Z|{_CLOSERS}+(?!{_CLOSERS}|&&|\|)")
+_DEPENDS = re.compile(rf"{_CLOSERS}*(?:&&|\|\|\{{?(?:[^|&\n]*;)?(?:exit(?!0)|false))")
+_FAILURE = re.compile(r"(?i)fail|error|mismatch|wrong|incorrect|differ|illegal|\bnan\b")
+_NO_FAILURE = re.compile(r"(?i)(?<![\[\w-])(?:0|no|pass\w*|ok|success\w*)\b")
+
+
+def _program(command: str) -> str:
+    words = (word for word in command.split() if not re.match(r"\w+=|command$", word))
+    return PurePosixPath(next(words, "")).name
+
+
+def _has_option(command: str, letter: str, name: str) -> bool:
+    return bool(re.search(rf" -[a-zA-Z]*{letter}| --{name}", command))
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"\\\n|[ \t]|(?<=\|)\s+", "", text)
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    status: int
+    statuses: tuple[int, ...]
+    commands: tuple[str, ...]
+
+    @property
+    def ends_in_a_search(self) -> bool:
+        """One whose status is the pipeline's, which a `!` would prevent."""
+        return _program(self.commands[-1]) in _SEARCHERS and self.status == self.statuses[-1]
+
+    @property
+    def looks_for_failure(self) -> bool:
+        last = self.commands[-1]
+        return bool(_FAILURE.search(last)) and not _NO_FAILURE.search(last)
+
+
+@dataclass(frozen=True)
+class Ending:
+    exit_code: int | None
+    cut_off: str = ""
+    """Why the command proves nothing: a later one in its pipeline stopped reading."""
+    found_failure: bool = False
+    """Whether a quiet grep for a failure found one."""
+    found_nothing: bool = False
+    """Whether the exit code is that of a grep that selected no line, which may be good or bad."""
+
+
+class Pipelines:
+    def __init__(self, command: str) -> None:
+        self._text = _squeezed(command)
+        self._stops_at_errors = bool(re.search(r"\bset +(?:-\w*e|-o errexit)", command))
+        self._reports: dict[_Pipeline, None] = {}
+        self._saw_broken_pipe = False
+
+    def take(self, block: str) -> str:
+        """Returns the block without the reports."""
+        self._saw_broken_pipe |= "Broken pipe" in block
+        if PIPELINE_ENDED not in block:
+            return block
+        for status, numbers, commands in _REPORT.findall(block):
+            statuses = tuple(map(int, numbers.split()))
+            names = ([""] * len(statuses) + commands.split("\t"))[-len(statuses) :]
+            self._reports[_Pipeline(int(status), statuses, tuple(names))] = None
+            if len(self._reports) > _MOST_REPORTS:
+                del self._reports[next(iter(self._reports))]
+        return _REPORT.sub("", block)
+
+    def ending(self, exit_code: int | None) -> Ending:
+        """A crash always counts. Another status counts where the pipeline's own would."""
+        ending = Ending(exit_code)
+        if exit_code is None or exit_code in _CRASHES:
+            return ending
+        for report in self._reports:
+            if crashes := _CRASHES.intersection(report.statuses):
+                return Ending(min(crashes))
+            pipeline, sequels = self._located(report)
+            is_last = any(map(_ENDS.match, sequels))
+            is_needed = any(map(_DEPENDS.match, sequels)) or (
+                self._stops_at_errors and any(re.match(r"[;\n](?!then|do)", s) for s in sequels)
+            )
+            if (is_last or (is_needed and not pipeline.status)) and (its := self._hidden(pipeline)):
+                return its
+            if is_last and pipeline.ends_in_a_search and pipeline.status == exit_code:
+                ending = self._after_search(pipeline)
+        return ending
+
+    def _located(self, report: _Pipeline) -> tuple[_Pipeline, list[str]]:
+        """The pipeline, and the text after each place where the command may have it."""
+        last = report.commands[-1]
+        # Bash gives a command's redirections in its own words.
+        for start in filter(None, (_squeezed(re.split(r" \d?[<>]| &>", last)[0]), _program(last))):
+            command = re.escape(start) + _REST_OF_A_COMMAND
+            # Bash does not name a loop or a group that receives the output.
+            if re.search(rf"{command}\|&?(?:while|until|[({{])", self._text):
+                return replace(report, commands=(*report.commands[1:], "")), [""]
+            if places := list(re.finditer(rf"(?<!\|)\|&?{command}", self._text)):
+                return report, [self._text[place.end() :] for place in places]
+        return report, []
+
+    def _hidden(self, pipeline: _Pipeline) -> Ending | None:
+        programs = list(map(_program, pipeline.commands))
+        for place, status in enumerate(pipeline.statuses[:-1]):
+            program = programs[place]
+            if status == 0 or (status == 1 and program in _SEARCHERS):
+                continue
+            if status not in (_BROKEN_PIPE, _PYTHON_COULD_NOT_FLUSH) and not self._saw_broken_pipe:
+                return Ending(status)
+            if "head" in programs[place + 1 :] and program not in _TEXT_TOOLS:
+                name = f"`{program}`" if program else "a command"
+                return Ending(0, f"`head` cut {name} off before it had finished; use `tail`")
+        return None
+
+    @staticmethod
+    def _after_search(pipeline: _Pipeline) -> Ending:
+        """`| grep -v` and `| grep FAIL` only filter, while `| grep -q PASS` is the check itself."""
+        search = pipeline.commands[-1]
+        is_inverse = _has_option(search, "v", "invert")
+        is_quiet = _has_option(search, "[qc]", "(?:quiet|silent|count)") or ">" in search
+        if pipeline.status == 0:
+            return Ending(0, found_failure=is_quiet and pipeline.looks_for_failure > is_inverse)
+        if (
+            pipeline.status == 1
+            and (pipeline.looks_for_failure or is_inverse)
+            and not (is_inverse and is_quiet)
+        ):
+            return Ending(0)
+        return Ending(pipeline.status, found_nothing=pipeline.status == 1)
