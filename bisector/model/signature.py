@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
-from bisector.model.reading import Hazard, Reading
+from bisector.model.reading import Alarm, Hazard, Reading
 
 Relation = Literal["bug", "pass", "beside", "akin", "other", "unseen", "untestable"]
 """A run that fails "beside" the bug shows that the bug is absent. One that is "akin" may be the bug
@@ -14,6 +14,8 @@ that ends well with the bug's check "unseen"."""
 
 Mark = str | tuple[str, str, str]
 """A failing case's name, or a hazard's identity."""
+
+_T = TypeVar("_T")
 
 _STEADY_SHARE = 0.75
 _NEW_SHARE = 0.1
@@ -36,7 +38,25 @@ def is_mishap(reading: Reading) -> bool:
 
 def in_words(reading: Reading) -> str:
     detail = ": ".join(filter(None, (reading.error, _complaint(reading))))
+    if reading.only_alarms:
+        detail = max(reading.alarms, key=lambda alarm: alarm.weight).words
     return f"{reading.reason} ({detail})" if detail else reading.reason
+
+
+def unheeded_output(runs: Sequence[Reading]) -> str:
+    """Why runs that all passed may have shown the bug all the same, with the remedy."""
+    if not any(run.shows_match for run in runs):
+        return ""
+    return (
+        "runs print what --match names, but exit with 0 and report no failure; if that output is "
+        "the bug, give it as --fail-pattern"
+    )
+
+
+def _is_aside(alarm: Alarm, reading: Reading) -> bool:
+    """Whether a failing run got past this error, and then failed for another reason."""
+    has_other_cause = _has_findings(reading) or _is_cut_short(reading) or alarm.went_on
+    return alarm.may_be_handled and has_other_cause and not reading.only_alarms
 
 
 def _complaint(reading: Reading) -> str:
@@ -60,7 +80,11 @@ def _finished(reading: Reading) -> bool:
     return reading.exit_code is not None and 0 <= reading.exit_code < 128
 
 
-def _steady(runs: Sequence[set[Mark]]) -> set[Mark]:
+def _as_failure(reading: Reading) -> Reading:
+    return replace(reading, outcome="fail", reason="no line that --require asks for", obstacle=None)
+
+
+def _steady(runs: Sequence[set[_T]]) -> set[_T]:
     seen = Counter(mark for run in runs for mark in run)
     return {mark for mark, times in seen.items() if times >= _STEADY_SHARE * len(runs)}
 
@@ -101,15 +125,30 @@ class Signature:
     """What fails at the good end too."""
     matched: bool = False
     """Whether every failure has matched the user's pattern, which makes all of them akin."""
+    alarms: tuple[str, ...] = ()
+    """Those by which it shows."""
+    normal_alarms: tuple[str, ...] = ()
+    """Those that the good end prints too."""
+    asides: tuple[str, ...] = ()
+    """The errors that its runs got past before they failed."""
+    is_tentative: bool = False
+    """Whether it is only an alarm that may be normal, and may hide a rarer failure."""
 
     @classmethod
     def learn(
         cls, bad: Sequence[Reading], good: Sequence[Reading] = (), *, matched: bool = False
     ) -> "Signature | None":
         """From the runs of the two ends; None until the bad one has failed."""
-        failing = [reading for reading in bad if reading.failed]
+        failing = [r for r in bad if r.failed] or [_as_failure(r) for r in bad if r.lacks_required]
         if not failing:
             return None
+        normal = _steady([r.alarming for r in good if r.only_alarms or r.outcome == "pass"])
+        asides = {a.words for r in failing for a in r.alarms if _is_aside(a, r)}
+        telling = [r for r in failing if not r.only_alarms or r.alarming - normal - asides]
+        is_tentative = all(
+            r.only_alarms and all(a.may_be_handled and a.went_on for a in r.alarms) for r in telling
+        )
+        failing, normal = (telling, normal) if telling else (failing, set())
         background = _steady([marks(r) for r in good if r.failed])
         background &= set().union(*map(marks, failing))
         own = [r for r in failing if not marks(r) or marks(r) - background]
@@ -138,6 +177,10 @@ class Signature:
             names_passes=any(r.names_passes for r in own),
             background=tuple(sorted(background, key=str)),
             matched=matched,
+            alarms=tuple(sorted({a.words for r in own for a in r.alarms} - normal - asides)),
+            normal_alarms=tuple(sorted(normal)),
+            asides=tuple(sorted(asides)),
+            is_tentative=is_tentative,
         )
 
     def widened(self, akin: Sequence[Reading]) -> "Signature":
@@ -155,11 +198,59 @@ class Signature:
             complaints=other.complaints
             and self.complaints
             and (*self.complaints, *other.complaints),
+            alarms=tuple(sorted({*self.alarms, *other.alarms} - {*self.normal_alarms})),
             errors=tuple(sorted({*self.errors, *other.errors})),
             proof=self.proof and tuple(sorted({*self.proof, *cases})),
         )
 
+    def settle(self, reading: Reading) -> Reading:
+        """The run, once this bug has shown what its alarms, allowance or lack of a line mean."""
+        if reading.lacks_required and self.example.lacks_required:
+            return _as_failure(reading)
+        if reading.only_alarms and reading.alarming <= {*self.normal_alarms, *self.asides}:
+            reading = replace(reading, outcome="pass", reason="", obstacle=None, only_alarms=False)
+        if reading.outcome == "pass" and self._is_too_lenient(reading):
+            reason = f"it passes with {reading.tolerated} wrong values, within a larger allowance"
+            return Reading("untestable", reason, "fixture", reading.exit_code)
+        return reading
+
+    def settle_arm(self, reading: Reading, *, is_patched: bool) -> Reading:
+        """A validation has no good end, so only a later result shows that an error is harmless."""
+        settled = self.sift(reading) if reading.unverified else self.settle(reading)
+        if not is_patched:
+            return settled
+        if settled.outcome == "pass":
+            known = {*self.alarms, *self.asides}
+            doubts = [a.words for a in reading.alarms if a.words in known and not a.went_on]
+            doubts = [words for words in doubts if words in {*reading.alarming, *self.alarms}]
+        elif settled.only_alarms and settled.found_nothing and not self.example.found_nothing:
+            reason = "its grep selects no line, which may be good or bad; leave the grep out"
+            return Reading("untestable", reason, "fixture", reading.exit_code)
+        else:
+            is_unsure = self.is_tentative and settled.only_alarms
+            doubts = [words for words in self.alarms if is_unsure and words in reading.alarming]
+        if not doubts:
+            return settled
+        reason = (
+            f"it exits with 0, but prints the base's error ({doubts[0]}); if that is harmless, "
+            "filter it out with `2>&1 | grep -v`"
+        )
+        return Reading("untestable", reason, "fixture", reading.exit_code)
+
+    def _is_too_lenient(self, reading: Reading) -> bool:
+        """Whether it tolerates more wrong values than the bug's run did, or nearly the bug's."""
+        bug = self.example
+        limit = (bug.wrong_values or 0) / 4 if bug.allowance is None else bug.allowance
+        return bool(bug.wrong_values) and reading.tolerated - bug.tolerated > limit
+
     def relation(self, reading: Reading) -> Relation:
+        reading = self.settle(reading)
+        if reading.failed and reading.only_alarms:
+            own = reading.alarming - {*self.normal_alarms, *self.asides}
+            if own.intersection(self.alarms):
+                return "bug"
+            if all(alarm.may_be_handled for alarm in reading.alarms if alarm.words in own):
+                return "beside" if self._is_absent_from(reading, died=True) else "other"
         if reading.outcome == "untestable":
             has_finished = reading.unverified and self.cuts_short and not self.errors
             return "pass" if has_finished else "untestable"
@@ -176,6 +267,7 @@ class Signature:
 
     def sift(self, reading: Reading) -> Reading:
         """The run as evidence about this bug alone."""
+        reading = self.settle(reading)
         match self.relation(reading):
             case "beside":
                 return replace(reading, outcome="pass", reason="", wrong_values=None, hazards=None)
@@ -200,6 +292,8 @@ class Signature:
         if not self.proof:
             was_sanitized = bool(self.hazards) and reading.hazards is not None
             return was_sanitized or not (self.names_passes and reading.silent)
+        if set(self.proof) <= set(reading.skipped):
+            return False
         is_named = self.names_passes or reading.names_passes
         return not is_named or any(map(reading.saw_pass, self.proof))
 

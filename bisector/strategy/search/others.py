@@ -14,6 +14,8 @@ from bisector.strategy.search.survey import Survey
 
 _MOST_FOLLOWED = 20
 _RAREST_TRACED = 0.1
+_OWN = ("bug", "pass")
+"""A run that fails only by a normal alarm is a pass."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class _Trail:
 def _strangers(survey: Survey, commits: Iterable[int]) -> Iterator[tuple[str, Reading]]:
     for commit in commits:
         for reading in survey.readings.get(commit, ()):
-            if survey.learnt and reading.failed and survey.learnt.relation(reading) != "bug":
+            if survey.learnt and reading.failed and survey.learnt.relation(reading) not in _OWN:
                 yield from ((name, reading) for name in sorted(_names(reading)))
 
 

@@ -15,13 +15,15 @@ from bisector.model.events import Build, Run, Trial
 from bisector.model.findings import Conclusion
 from bisector.model.pins import short
 from bisector.model.reading import Jump
-from bisector.model.signature import Signature
+from bisector.model.signature import Signature, in_words, unheeded_output
 from bisector.model.variant import Variant
 from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
+from bisector.strategy.build_options import unequal_options
 from bisector.strategy.controls.claim import Alike, Claim, Differ
 from bisector.strategy.promise import Promise
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.rates import IS_STICKY, IS_UNEVEN, Tally, grid_for
+from bisector.strategy.search.episodes import check_persistence, earlier_episode
 from bisector.strategy.search.gaps import spread
 from bisector.strategy.search.graph import Graph
 from bisector.strategy.search.others import OtherFailure, other_failures, trace
@@ -143,16 +145,40 @@ class Search:
             if isinstance(step, Answer):
                 if self._revises_signature(step) or not self._is_confirmed(step):
                     return self.ask(load)
+                if objection := self._objection(step):
+                    return self._conclusion(Answer(Verdict.INCONCLUSIVE, reason=objection))
                 need = self._follow_up(step)
                 return self._meet(need, load) if need else self._conclusion(step)
             return self._meet(step, load) if step else self._explore(load)
         return self._plan(load, [], [self._batch.pop() for _ in self._batch[: load.free_lanes]])
 
     def _ruling(self) -> Ruling:
-        return self._ends() or conclude(self.survey, self.confidence)
+        return (
+            self._ends() or earlier_episode(self.survey) or conclude(self.survey, self.confidence)
+        )
 
     def _follow_up(self, answer: Answer) -> Need | None:
-        return trace(self.survey, answer, self.confidence)
+        return trace(self.survey, answer, self.confidence) or check_persistence(self.survey, answer)
+
+    def _objection(self, answer: Answer) -> str:
+        """Why the answer could be false, although the runs were as it says."""
+        survey, bug = self.survey, self.survey.signature
+        if answer.verdict == Verdict.NOT_REPRODUCED:
+            return unheeded_output(survey.readings.get(self.graph.bad, ()))
+        if answer.verdict == Verdict.INCONCLUSIVE or bug is None:
+            return ""
+        tested = [commit for commit in answer.witnesses if commit in survey.tallies]
+        if all(survey.tallies[commit].failures for commit in tested):
+            if bug.example.lacks_required:
+                return "no commit was seen to print what --require asks for; check the pattern"
+            if bug.is_tentative and all(alarm.went_on for alarm in bug.example.alarms):
+                return (
+                    f"nothing fails but for {in_words(bug.example)} that every commit prints; if "
+                    "that is the bug, name it with --fail-pattern"
+                )
+            return ""
+        first, *others = map(survey.builds.get, tested)
+        return next(filter(None, (unequal_options(first, other) for other in others)), "")
 
     def give_up(self, reason: str) -> SearchConclusion:
         return self._conclusion(Answer(Verdict.INCONCLUSIVE, reason=reason))
@@ -236,7 +262,10 @@ class Search:
                 )
         wanted = (old,) if survey.can_test(old) and self._needs_old_end() else ()
         if bad.failures:
-            return Need(wanted) if wanted and old not in survey.tallies else None
+            if wanted and old not in survey.tallies:
+                return Need(wanted)
+            is_tentative = survey.signature and survey.signature.is_tentative
+            return Need((graph.bad,)) if is_tentative and bad.runs < enough else None
         if bad.runs >= enough:
             return Answer(
                 Verdict.NOT_REPRODUCED, witnesses=(graph.bad,), confidence=self.confidence

@@ -35,6 +35,7 @@ class Survey:
     ) -> None:
         self.graph, self.grid = graph, grid_for()
         self.built: set[int] = set()
+        self.builds: dict[int, Build] = {}
         self.blocked: dict[int, Blockage] = {}
         self.tallies: dict[int, Tally] = {}
         self.jump: Jump | None = None
@@ -62,6 +63,7 @@ class Survey:
             self.blocked[commit] = Blockage(build.error.signature, build.is_unbuildable)
         else:
             self.built.add(commit)
+            self.builds[commit] = build
         if build.reads and not self._reads.issuperset(build.reads):
             self._reads.update(build.reads)
             self._outdate("prior", "cells", "posterior")
@@ -72,14 +74,19 @@ class Survey:
             return
         self.readings.setdefault(commit, []).append(reading)
         self._count(commit, reading)
-        if reading.failed and commit in (self.graph.good, self.graph.bad):
+        can_teach = reading.failed or reading.is_provisional or self._has_normal_alarms
+        if can_teach and commit in (self.graph.good, self.graph.bad):
             self._learn()
+
+    @property
+    def _has_normal_alarms(self) -> bool:
+        return bool(self.signature and self.signature.normal_alarms)
 
     def _count(self, commit: int, raw: Reading) -> None:
         if commit in self.blocked:
             return
         reading = self.signature.sift(raw) if self.signature else raw
-        self.has_strangers |= reading is not raw and not raw.unverified
+        self.has_strangers |= reading is not raw and not raw.is_provisional
         if reading.outcome == "untestable":
             self._untestable_in_a_row[commit] += 1
             may_yet_tell = bool(self._sifted[commit]) or (reading.unverified and not self.signature)
@@ -273,6 +280,15 @@ class Survey:
         """The runs in which the bad end is expected to fail `count` times."""
         bad = self.tallies[self.graph.bad]
         return count * bad.runs / bad.failures
+
+    def later_changes(self, commit: int, later: list[int]) -> list[list[int]]:
+        """For each input that the commit changes, the later commits that change it too."""
+        paths = set(self._changes.get(commit, ()))
+        by_path: dict[str, list[int]] = {path: [] for path in paths & self._reads or paths}
+        for other in later:
+            for path in by_path.keys() & self._changes.get(other, ()):
+                by_path[path].append(other)
+        return list(by_path.values())
 
     def can_test(self, commit: int) -> bool:
         return not (commit in self.blocked or self.skipped[commit] or self.set_aside[commit])

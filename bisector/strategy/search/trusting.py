@@ -84,6 +84,8 @@ class TrustingSearch(Search):
         failing = [
             reading for runs in survey.readings.values() for reading in runs if reading.failed
         ]
+        if any(reading.only_alarms for reading in failing):
+            return True
         return not all(_fail_alike(failing[0], reading) for reading in failing)
 
     def _runs_to_reproduce(self) -> int:

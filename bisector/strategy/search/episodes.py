@@ -1,0 +1,79 @@
+"""A bug that went away and came back: only the commit that brought it back is to blame."""
+
+import itertools
+
+import numpy as np
+
+from bisector.strategy.search.stopping import Answer, Detour, Need, Verdict
+from bisector.strategy.search.survey import Survey
+
+_MOST_PROBES = 3
+_FAILURES_TO_SEE = 3
+_FAILURES_TO_MISS = 16
+
+
+def _is_clear(survey: Survey, commit: int) -> bool:
+    """Whether it has passed for so long that the failing commits would have failed many times."""
+    tally = survey.tallies[commit]
+    if tally.failures or tally.runs < _FAILURES_TO_MISS:
+        return False
+    failing = [its for its in survey.tallies.values() if its.failures]
+    rate = sum(its.failures for its in failing) / sum(its.runs for its in failing)
+    return tally.runs >= max(_FAILURES_TO_MISS / rate, survey.runs_for_failures(_FAILURES_TO_MISS))
+
+
+def earlier_episode(survey: Survey) -> Detour | None:
+    """The commits before one that is clear of the bug, if any of them fails as the bad end does."""
+    graph, tallies = survey.graph, survey.tallies
+    failing = [
+        commit
+        for commit, its in tallies.items()
+        if its.failures >= _FAILURES_TO_SEE
+        and its.runs <= survey.runs_for_failures(2 * its.failures)
+    ]
+    for commit in sorted(tallies, reverse=True) if failing and not graph.good_side.any() else ():
+        if min(failing) < commit and _is_clear(survey, commit):
+            older = graph.ancestors(commit) & ~graph.boundary
+            older[commit] = False
+            if older[failing].any():
+                return Detour(older)
+    return None
+
+
+def check_persistence(survey: Survey, answer: Answer) -> Need | None:
+    """Tests whether the bug is still there after later changes to the culprit's files."""
+    graph, tallies, culprit = survey.graph, survey.tallies, answer.commit
+    if answer.verdict != Verdict.REGRESSION or culprit is None or graph.good_side.any():
+        return None
+    later: list[int] = np.flatnonzero(graph.descendants(culprit))[1:].tolist()
+    probes = [_probe(survey, stretch) for stretch in _stretches(survey, culprit, later)]
+    unsettled = tuple(
+        probe
+        for probe in probes
+        if probe is not None
+        and (probe not in tallies or not (tallies[probe].failures or _is_clear(survey, probe)))
+    )
+    is_gone = any(_is_clear(survey, commit) for commit in later if commit in tallies)
+    if not unsettled and is_gone and tallies[culprit].failures < _FAILURES_TO_SEE:
+        return Need((culprit,))
+    return Need(unsettled) if unsettled else None
+
+
+def _stretches(survey: Survey, culprit: int, later: list[int]) -> list[list[int]]:
+    """A few runs of commits, each from one change of the culprit's files to the next.
+
+    A file that most commits change says nothing of where a fix may be.
+    """
+    changes: set[int] = set()
+    for commits in survey.later_changes(culprit, later):
+        changes.update(commits if len(commits) <= len(later) * 2 / 3 else ())
+    pairs = list(itertools.pairwise(sorted(changes)))
+    count = min(_MOST_PROBES, len(pairs))
+    chosen = (pairs[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count))
+    return [[commit for commit in later if start <= commit < end] for start, end in chosen]
+
+
+def _probe(survey: Survey, stretch: list[int]) -> int | None:
+    """One that has been built stands for the others."""
+    testable = list(filter(survey.can_test, stretch[:1]))
+    return next(iter([commit for commit in stretch if commit in survey.built] + testable), None)
