@@ -122,11 +122,12 @@ def _build_in(
     else:
         tree.remove(copy)
         sources = tree.write(copy, files())
-    reader, touched = BuildReader(str(copy)), Reads(copy)
+    reader, touched = BuildReader(str(copy), order.command or ""), Reads(copy)
     recording = Recording(copy, entry / "ptxas") if order.reads_ptxas else None
     with logging_to(entry / "log", reader.feed) as sink, watching(entry, copy) as is_there:
         preamble = installation.begin(copy) if order.shakes else ""
         exit_code = _run_command(order, preamble, copy, entry / "jit", recording, sink, cancel)
+        exit_code = reader.exit_code(exit_code)
         if exit_code != 0:
             await_deletion(copy, sources)
         if not is_there():
@@ -135,6 +136,7 @@ def _build_in(
             installation.finish(copy, cancel)
     seconds, history = time.monotonic() - started, order.history if touched.asked_git else ""
     result = Build(order.variant, None, seconds, bool(order.command), source=order.source)
+    result = replace(result, ignored_options=reader.ignored_options)
     if recording:  # Also after a failure: the next incremental build keeps what this one made.
         numbers, warnings = recording.finish()
         if exit_code == 0:
@@ -205,7 +207,7 @@ def _run_command(
             order.command, copy, jit, order.checkout, order.variables, building=True
         )
         use.exit_code = process.run(
-            preamble + isolated.command,
+            process.shell_words(preamble + isolated.command),
             cwd=copy,
             env=isolated.env | (recording.variables(isolated.env) if recording else {}),
             timeout=order.timeout,

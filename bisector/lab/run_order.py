@@ -53,7 +53,7 @@ class RunOrder:
 
     def reader(self) -> RunReader:
         due = 1 if self.sanitizer else summaries_due(self.command)
-        return RunReader(replace(self.rules, sanitized=due > 0), due)
+        return RunReader(replace(self.rules, sanitized=due > 0), due, self.command)
 
 
 def read_sanitizer_logs(
