@@ -34,6 +34,7 @@ class Assembly:
         spec = setting.investigation.spec
         case, compared = spec.case, list(question.strategy.compared)
         self.bad_end = None if spec.kind == "check" else compared[0]
+        self.good_end = next(iter(compared[1:]), None) if self.bad_end else None
         self._builds_of_bad_end: list[Build] = []
         self.canary = (
             ErrorCanary(self._source_of)

@@ -219,6 +219,7 @@ def _carry_out(
         rebuild=spec.rebuild,
         owner=spec.follows,
         bad_end=assembly.bad_end,
+        good_end=assembly.good_end,
         earlier=setting.investigation.builds,
         lottery=lottery_of(setting.investigation),
     )

@@ -1,7 +1,6 @@
 """Turns a strategy's variants into orders for a site."""
 
 import itertools
-import re
 import threading
 import time
 import uuid
@@ -18,6 +17,7 @@ from bisector.lab.activity import Activity
 from bisector.lab.builder import BuildOrder
 from bisector.lab.cache import BuildLost, Cache
 from bisector.lab.canary import Canary
+from bisector.lab.normal_faults import NormalFaults
 from bisector.lab.outside import written_outside
 from bisector.lab.run_order import RunOrder, calls_sanitizer
 from bisector.lab.shake import installation, shaker
@@ -27,7 +27,6 @@ from bisector.lab.site import Site
 from bisector.lab.supplies import Supplies
 from bisector.model.events import Build, BuildError, Run, Trial
 from bisector.model.pins import Pin
-from bisector.model.reading import Reading
 from bisector.model.repairs import repaired, split
 from bisector.model.variant import REVERT, Control, Variant
 from bisector.reading.build import signature
@@ -80,6 +79,7 @@ class Lab:
         rebuild: bool = False,
         owner: str | None = None,
         bad_end: Variant | None = None,
+        good_end: Variant | None = None,
         earlier: Iterable[Build] = (),
         lottery: Lottery | None = None,
     ) -> None:
@@ -93,15 +93,14 @@ class Lab:
         """Whose builds are trusted even under --rebuild: a chain's stages have one owner."""
         self._recipe = digest(case.build, case.depfile, site.build_inputs, bool(case.metric))
         self._ready: dict[Variant, BuildOrder] = {}
-        self._bad_end = bad_end
+        self._bad_end, self._good_end = bad_end, good_end
         self._built = {repaired(build.variant, build.repairs) for build in earlier}
         self._lottery, self._shaker = lottery, Shaker()
         self._losses: Counter[Variant] = Counter()
         self._activity = Activity()
         self._shared_place = f"slots/{self._recipe}-shared"
         self._turn: IO[bytes] | None = None
-        self._blamed_on_machine: set[str] = set()
-        self._seen_in_passes: set[str] = set()
+        self._normal_faults = NormalFaults()
         logs.mkdir(parents=True, exist_ok=True)
         self._numbers = itertools.count(len(list(logs.glob("*.log"))) + 1)
 
@@ -237,6 +236,9 @@ class Lab:
             raise Cancelled
         order = replace(run_order(self._case, built.key, trial.mode), checkout=built.checkout)
         order, pins = replace(order, variables=built.variables), self._pins[variant.source]
+        order = replace(
+            order, rules=replace(order.rules, normal_faults=self._normal_faults.messages)
+        )
         is_watched = trial.control and any(
             its.control not in (None, Control.PLAIN) for its in list(self._ready)
         )
@@ -251,7 +253,9 @@ class Lab:
                 raise
             self._ready.pop(variant, None)  # So the driver builds it again.
             raise Cancelled from None
-        self._check_fault_message(result.reading)
+        self._normal_faults.notice(variant, result.reading)
+        if self._normal_faults.wants_a_pass(result.reading):
+            self._try_the_good_end(cancel)
         reading = self._supplies.judged_run(result.reading, pins, built.key, result.log)
         signs, executed = self._canary.signs(result.log, variant) if is_watched else ((), ())
         variant, repairs = split(variant)
@@ -282,15 +286,7 @@ class Lab:
             return replace(result, shaking=shaking)
         return result
 
-    def _check_fault_message(self, reading: Reading) -> None:
-        """A message that passing runs print too is no machine fault, and would hide failures."""
-        message = re.sub(r"\d+", "", reading.fault_line)
-        if message and reading.outcome == "pass":
-            self._seen_in_passes.add(message)
-        elif message and reading.obstacle == "machine":
-            self._blamed_on_machine.add(message)
-        if message in self._blamed_on_machine & self._seen_in_passes:
-            raise Mistake(
-                f"passing and failing runs both print {reading.fault_line!r}, so the machine's "
-                "faults cannot be told from the bug. Silence it, or name the bug with --match."
-            )
+    def _try_the_good_end(self, cancel: threading.Event) -> None:
+        """It shows whether a message about memory is normal, and counts for nothing else."""
+        if (good := self._good_end) and not self._turn and not self.build(good, cancel).error:
+            self.run(Trial(good), cancel)
