@@ -136,7 +136,9 @@ class Store:
         self._insert(name, Stored.model_validate({type(event).__name__.lower(): event}))
 
     def _insert(self, name: str, stored: Stored) -> None:
-        failed_source = stored.run.source if stored.run and stored.run.reading.failed else None
+        failed_source = (
+            stored.run.source if stored.run and stored.run.reading.surely_failed else None
+        )
         # A failure in an extra mode counts against a fix only where that mode is asked for.
         if failed_source and stored.run and stored.run.mode:
             failed_source += stored.run.mode

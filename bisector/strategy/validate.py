@@ -25,10 +25,12 @@ from bisector.errors import Mistake
 from bisector.model.events import Build, Run, Trial
 from bisector.model.findings import Conclusion
 from bisector.model.reading import Reading
-from bisector.model.signature import Signature, in_words, marks
+from bisector.model.signature import Signature, in_words, marks, unheeded_output
 from bisector.model.variant import ARMS, BASE, FIX, REVERT, Variant
 from bisector.strategy.bounds import SMALLEST_RATE, clean_runs_needed
+from bisector.strategy.build_options import unequal_options
 from bisector.strategy.controls.claim import Alike, Claim, Interleaved
+from bisector.strategy.older_failures import OlderFailures
 from bisector.strategy.promise import Promise
 from bisector.strategy.protocol import Load, Outlook, Plan
 from bisector.strategy.results import Results, runs_to_start
@@ -146,10 +148,12 @@ class Validation:
     def _sift(self, run: Run) -> Reading:
         """Any failure counts against the fix, but only the base's own shows that it is back."""
         reading = run.reading
-        if run.variant == BASE and run.mode is None and reading.failed:
+        if run.variant == BASE and run.mode is None and (reading.failed or reading.lacks_required):
             self._signature = Signature.learn([*self.arm(BASE).readings, reading])
-        if self._signature and reading.unverified:
-            return self._signature.sift(reading)
+        if self._signature and reading.is_provisional:
+            reading = self._signature.settle_arm(
+                reading, is_patched=run.variant not in (BASE, REVERT)
+            )
         is_other = self._signature and self._signature.relation(reading) in ("beside", "other")
         return Reading("pass") if is_other and run.variant == REVERT else reading
 
@@ -249,7 +253,8 @@ class Validation:
             # Runs wait for every build, so the order stays shuffled and a broken fix costs no run.
             return Plan(tuple(builds), () if builds else tuple(map(Trial, wanted)))
         if self.is_not_reproduced():
-            return ValidationConclusion(Verdict.NOT_REPRODUCED)
+            why = unheeded_output(base.readings)
+            return self.give_up(why) if why else ValidationConclusion(Verdict.NOT_REPRODUCED)
         builds = [arm for arm in ARMS[: load.jobs] if arm not in self._builds]
         runs = runs_to_start(Trial(BASE), self._runs_to_reproduce(), load) if base.build else []
         return Plan(tuple(builds), tuple(runs))
@@ -275,11 +280,10 @@ class Validation:
             is_steady = len(failing) == len(self.arm(FIX).readings)
             if is_steady and all(any(map(signature.example.saw_pass, names)) for names in new):
                 return f"{in_words(failing[0])} in a case that passed"
-        fix, base, revert = (
-            {r.reason for r in self.arm(arm).untestable if r.obstacle == "other-failure"}
-            for arm in (FIX, BASE, REVERT)
-        )
-        return min(fix - base - revert, default=None)
+        return self._older_failures().new
+
+    def _older_failures(self) -> OlderFailures:
+        return OlderFailures(self.arm(FIX), (self.arm(BASE), self.arm(REVERT)), self._doubt)
 
     def _follow_up(self, load: Load) -> Plan | ValidationConclusion:
         """The fix has held. Try it in the other modes, then without each of its hunks."""
@@ -311,6 +315,11 @@ class Validation:
     def _check_passes(self, load: Load) -> Plan | ValidationConclusion | None:
         """A patch can also stop a failure by skipping its test, or by spoiling the failing runs."""
         base, fix, revert = map(self.arm, ARMS)
+        older = self._older_failures()
+        if older.control_runs_missing:
+            return Plan((), tuple(runs_to_start(Trial(BASE), older.control_runs_missing, load)))
+        if why := older.doubt or unequal_options(base.build, fix.build):
+            return self.give_up(why)
         if _unseen_case(base.readings, fix.readings):
             return self.give_up("a case that fails without the patch does not run with it")
         if self._signature and "unseen" in map(self._signature.relation, fix.readings):
@@ -318,7 +327,7 @@ class Validation:
         before, after = (min(r.tests or 0 for r in arm.readings) for arm in (base, fix))
         if after < before:
             return self.give_up(f"only {after} of {before} tests run with the patch")
-        if fix.lost < _SUSPICIOUS_LOSSES or base.lost or revert.lost:
+        if fix.lost - older.explained < _SUSPICIOUS_LOSSES or base.lost or revert.lost:
             return None
         # The fix ran most often, so it was likeliest to meet a machine fault. Even that out first.
         if (missing := self._runs_to_match_fix(BASE) - len(revert.readings)) > 0:

@@ -1,6 +1,6 @@
 """The report of `validate`."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from bisector.model.paths import BUILD_PATH
 from bisector.model.signature import in_words
@@ -34,7 +34,8 @@ class ValidationView(View[ValidationRequest, ValidationFindings]):
         counts, signature = self.tables.of(self.variant(arm), mode), self.findings.signature
         if signature is None:
             return counts
-        return Counts([signature.sift(r) if r.unverified else r for r in counts.all_readings])
+        settle = partial(signature.settle_arm, is_patched=str(arm).startswith(FIX.source))
+        return Counts([settle(r) if r.is_provisional else r for r in counts.all_readings])
 
     def build_files(self) -> list[str]:
         """Those of the patch that steer the build, and did not count as tests."""

@@ -66,7 +66,11 @@ class Subsets:
         self._events.append(event)
         self._count(event)
         is_an_end = event.variant.hunks in (self._everything, frozenset())
-        if isinstance(event, Run) and event.reading.failed and is_an_end:
+        if (
+            isinstance(event, Run)
+            and is_an_end
+            and (event.reading.failed or event.reading.is_provisional)
+        ):
             commit, parent = map(self._readings, (self._everything, frozenset()))
             signature = Signature.learn(commit, parent, matched=self._matched)
             if signature != self.signature:
