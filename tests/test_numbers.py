@@ -45,7 +45,10 @@ RECORDED = {
 @pytest.mark.parametrize("file", RECORDED)
 def test_a_harness_is_read_and_silences_plain_lines(file):
     output = f"setup time: 9 s\n{(DATA / file).read_text()}\ndone\n"
-    assert numbers(output) == pytest.approx(RECORDED[file], rel=1e-4)
+    reading = read(output)
+    found = {number.name: number.value for number in reading.numbers}
+    assert found == pytest.approx(RECORDED[file], rel=1e-4) and len(found) == len(reading.numbers)
+    assert reading.reason == ("a printed error" if "BM_broken" in output else "")
 
 
 @pytest.mark.parametrize("indent", [None, 2])

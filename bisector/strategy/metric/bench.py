@@ -17,6 +17,7 @@ from bisector.strategy.metric import pairs
 from bisector.strategy.metric.pairs import Comparison
 from bisector.strategy.protocol import Load, Plan
 from bisector.strategy.results import Results
+from bisector.strategy.shared_errors import SharedErrors
 
 NOISY = "the runs are too noisy for a change that small. Quiet the machine, or raise --min-change"
 
@@ -46,6 +47,7 @@ def numbers_of(event: Build | Run, metric: Metric) -> Numbers:
 class Bench:
     def __init__(self, metric: Metric, confidence: float) -> None:
         self.metric, self._confidence = metric, confidence
+        self._errors = SharedErrors()
         self.results: defaultdict[Variant, Results] = defaultdict(Results)
         self._samples: defaultdict[Variant, list[Numbers]] = defaultdict(list)
         self._pairs: defaultdict[tuple[Variant, Variant], list[tuple[Numbers, Numbers]]]
@@ -61,6 +63,7 @@ class Bench:
         """The names that both ends have, only the first has, and only the second has."""
 
     def tell(self, event: Build | Run) -> None:
+        event = self._errors.excuse(event) if isinstance(event, Run) else event
         numbers, variant = numbers_of(event, self.metric), event.variant
         first, self._unpaired = self._unpaired, None
         if isinstance(event, Run) and (why := self._why_useless(event.reading, numbers)):
