@@ -49,7 +49,8 @@ def test_a_flaky_bug_that_came_back(seed):
 
 
 @pytest.mark.parametrize(
-    ("also", "most"), [((), 0), ((40,), 0), (range(20, 64, 4), 3), (range(64), 0)]
+    ("also", "most"),
+    [((), 0), ((40,), 0), (range(20, 64, 8), 5), (range(20, 64, 4), 0), (range(64), 0)],
 )
 def test_what_looking_for_a_return_costs(also, most, monkeypatch):
     states = "." * 9 + "F" * 55

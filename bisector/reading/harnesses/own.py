@@ -126,7 +126,7 @@ class OwnFormat(Harness):
         whole = [int(size) for size in sizes if size % 1 == 0]
         count = sum(whole) if whole else None
         if not any(sizes):
-            return _FAILED if form.stated is _FAILED else _PASSED, count
+            return form.stated or _PASSED, count
         if form.has_allowance and count and (found := _ALLOWANCE.search(line)):
             if form.stated is _PASSED and sum(sizes) <= int(found[1]):
                 self.tolerated += count

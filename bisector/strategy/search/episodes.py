@@ -7,7 +7,7 @@ import numpy as np
 from bisector.strategy.search.stopping import Answer, Detour, Need, Verdict
 from bisector.strategy.search.survey import Survey
 
-_MOST_PROBES = 3
+_MOST_CHANGES = 6
 _FAILURES_TO_SEE = 3
 _FAILURES_TO_MISS = 16
 
@@ -60,17 +60,16 @@ def check_persistence(survey: Survey, answer: Answer) -> Need | None:
 
 
 def _stretches(survey: Survey, culprit: int, later: list[int]) -> list[list[int]]:
-    """A few runs of commits, each from one change of the culprit's files to the next.
+    """The commits from each later change of the culprit's files to the next.
 
-    A file that most commits change says nothing of where a fix may be.
+    A file that changes often says nothing of where a fix may be, so the rarest come first.
     """
     changes: set[int] = set()
-    for commits in survey.later_changes(culprit, later):
-        changes.update(commits if len(commits) <= len(later) * 2 / 3 else ())
-    pairs = list(itertools.pairwise(sorted(changes)))
-    count = min(_MOST_PROBES, len(pairs))
-    chosen = (pairs[(2 * number + 1) * len(pairs) // (2 * count)] for number in range(count))
-    return [[commit for commit in later if start <= commit < end] for start, end in chosen]
+    for commits in sorted(survey.later_changes(culprit, later), key=len):
+        if len(commits) <= len(later) * 2 / 3 and len(changes.union(commits)) <= _MOST_CHANGES:
+            changes.update(commits)
+    pairs = itertools.pairwise(sorted(changes))
+    return [[commit for commit in later if start <= commit < end] for start, end in pairs]
 
 
 def _probe(survey: Survey, stretch: list[int]) -> int | None:
