@@ -13,6 +13,7 @@ from tests.test_reading import log, read
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "t.py", line 3, in <module>\n    f()\n'
 LOGGED = f"{TRACEBACK}triton.OutOfResources: shared memory\n"
+NOT_LAUNCHED = "CUDA error: invalid configuration argument\n"
 GOOD, BAD = "gemm mismatches=0 PASS\n", "gemm mismatches=473 FAIL\n"
 
 
@@ -45,6 +46,12 @@ GOOD, BAD = "gemm mismatches=0 PASS\n", "gemm mismatches=473 FAIL\n"
         "Mismatch at index 7: 1.5 != 2",
         "Error: mismatch at 3: actual=1 expected=2",
         "Found 12 errors",
+        "ERROR: max diff 0.3 exceeds tolerance 1e-3",
+        "Result: INCORRECT",
+        "NaN detected in the output",
+        "Accuracy test did not pass",
+        "Error in kernel: too many resources requested for launch",
+        "make: [Makefile:4: test] Error 1 (ignored)",
         "3 passed, 1 failed",
         "allclose: False",
         "max error: nan",
@@ -67,6 +74,10 @@ def test_exit_zero_does_not_outrank(output, after):
         "Tests passed: 12, tests failed: 0",
         "12 tests, 0 failures",
         "No tests failed",
+        "0/100 failed",
+        "No NaN detected",
+        "Running test: launch failure recovery",
+        "Results differ by at most 1e-7",
         "No mismatches found",
         "Results do not differ",
         "CUDA error: no error",
@@ -349,6 +360,7 @@ def validate(repo, base, fix, **keys):
         (script(LOGGED, 1), script(LOGGED), "not-fixed"),
         (script(LOGGED, 1), script(LOGGED + GOOD), "not-fixed"),
         (script(BAD, 1), script(f"CUDA error: invalid argument\n{GOOD}"), "not-fixed"),
+        (script(NOT_LAUNCHED + BAD, 1), script(NOT_LAUNCHED + GOOD), "not-fixed"),
         (script(LOGGED + BAD, 1), script(LOGGED), "prints the base's error"),
         (script("Error: bad tile", 1), script("Error: bad tile"), "prints the base's error"),
         (script(BAD, 1), script("gemm mismatches=473 allowed=500 PASS"), "larger allowance"),
@@ -359,7 +371,7 @@ def validate(repo, base, fix, **keys):
         ),
         (script(catch2("bug"), 42), script(catch2("skip")), "inconclusive"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_validations(repo, base, fix, answer):
     found = validate(repo, base, fix)

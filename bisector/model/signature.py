@@ -251,6 +251,8 @@ class Signature:
                 return "bug"
             if all(alarm.may_be_handled for alarm in reading.alarms if alarm.words in own):
                 return "beside" if self._is_absent_from(reading, died=True) else "other"
+        if reading.failed and self.example.only_alarms and reading.alarming & {*self.alarms}:
+            return "bug"
         if reading.outcome == "untestable":
             has_finished = reading.unverified and self.cuts_short and not self.errors
             return "pass" if has_finished else "untestable"

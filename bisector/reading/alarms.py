@@ -7,8 +7,9 @@ from bisector.reading import faults
 
 KEYWORDS = (
     "fail", "err", "traceback", "exception", "assert", "differ", "match", "correct", "wrong",
-    "not ok", "not close", "not equal", "allclose", "fault", "abort", "core dumped", "terminate",
-    "panicked", "illegal", "misaligned", "_status_", ",true,", "❌", "✗", "✘",
+    "not ok", "not close", "not equal", "not pass", "allclose", "fault", "abort", "core dumped",
+    "terminate", "panicked", "illegal", "misaligned", "corruption", "exceeds", "nan", "_status_",
+    ",true,", "configuration argument", "requested for launch", "❌", "✗", "✘",
 )  # fmt: skip
 """A line without one of these, in lower case, raises no alarm."""
 MOST_ALARMS = 10
@@ -22,34 +23,50 @@ _KERNEL_FAULT = re.compile(
     r"|error_?(?:illegal_?(?:address|instruction)|launch_?fail|misaligned)",
     re.IGNORECASE,
 )
-_FAILURE = re.compile(
-    rf"[❌✗✘]|^not ok\b|^fail(?:ed|ure)?(?:[:!.]|$)|(?-i:\bFAIL(?:ED|URE)?\b)"
-    rf"|(?<![a-z]){_CHECK}\S*(?: \S+){{0,3}} fail(?:ed|ure)\b|\bfailed (?:the )?{_CHECK}"
-    rf"|\b{_SUBJECT}(?: \S+){{0,4}} (?:differs?|mismatch|(?:do|does|did) ?n[o']t match"
-    r"|incorrect|wrong|not (?:close|equal|correct))\b"
-    rf"|\b(?:incorrect|wrong|mismatched) {_SUBJECT}\b|^(?:error: )?mismatch(?:es)?(?: at\b|!)"
-    r"|\bmismatch(?:es)? (?:detected|found|at (?:index|element|position))\b"
-    r"|(?<![\w.=-])[1-9]\d* (?:mismatches|failures?|failed|errors? (?:found|detected))\b"
-    r"|\bfound [1-9]\d* errors?\b|\b(?:failures|failed)\s*[:=]\s*[1-9]"
-    r"|\b(?:allclose|match(?:es)?|correct|passed)\??\s*[:=]\s*false$"
-    r"|segmentation fault|\bbus error|\(core dumped\)|^aborted$|^terminate called|\bpanicked at\b"
-    r"|(?-i:^AssertionError\b|\bERROR: \w+Sanitizer\b)|\bassertion [`'\"].*['`\"] failed",
-    re.IGNORECASE,
+_A_VERDICT = (
+    r"[❌✗✘]|^not ok\b|^fail(?:ed|ure)?(?:[:!.]|$)|(?:^|[:=] *)(?:fail(?:ed|ure)|incorrect)[.!]*$"
+    r"|(?-i:\b(?:FAIL(?:ED|URE)?|MISMATCH|INCORRECT|NOT PASSED)\b)"
+    rf"|(?<![a-z]){_CHECK}\S*(?: \S+){{0,3}} (?:failed\b|failure\b(?! \w)|did not pass)"
+    rf"|\bfailed (?:the )?{_CHECK}|\b(?:allclose|match(?:es)?|correct\w*|passed)\?? *[:=] *false$"
 )
+_WRONG_VALUES = (
+    rf"\b(?:{_SUBJECT}(?: \S+){{0,4}}|\w+ and \w+) (?:differs?(?! by (?:at most|less|only))"
+    r"|mismatch|(?:do|does|did) ?n[o']t match|incorrect|wrong|not (?:close|equal|correct))\b"
+    rf"|\b(?:incorrect|wrong|mismatched) {_SUBJECT}\b|^(?:error: )?mismatch(?:es)?(?: at\b|!)"
+    r"|\b(?:mismatch(?:es)?|nans?) (?:detected|found|at (?:index|element|position))\b"
+    r"|\bcontains? nan|\bexceeds (?:the )?tolerance"
+)
+_A_COUNT = (
+    r"(?<![\w.=/-])[1-9]\d* (?:mismatches|failures?|failed|errors?(?: found| detected|$))\b"
+    r"|\bfound [1-9]\d* errors?\b|\b(?:failures|failed) *[:=] *[1-9]"
+)
+_A_CRASH = (
+    r"segmentation fault|\(core dumped\)|^terminate called|\bpanicked at\b|free or corruption"
+    r"|(?-i:(?:^|\d )(?:Aborted|Bus error|Floating point exception|Illegal instruction)(?:$|  )"
+    r"|^AssertionError\b|\bERROR: \w+Sanitizer\b)|\bassertion [`'\"].*['`\"] failed"
+)
+_FAILURE = re.compile(f"{_A_VERDICT}|{_WRONG_VALUES}|{_A_COUNT}|{_A_CRASH}", re.IGNORECASE)
 _ERROR = re.compile(
     r"\b(?:cuda|hip|cublas|cudnn|cufft|cusparse|cusolver|nccl|nvrtc|cutlass|gpu)"
     r" ?(?:runtime |driver |API |kernel )?(?:error|failure|assert)\b"
-    r"|(?-i:\b(?:cuda|hip)Error[A-Z]|\b(?:CUDA|HIP)_ERROR_|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
+    r"|(?-i:\b(?:cuda|hip)Error[A-Z]|\b(?:CUDA|HIP)_ERROR_(?!CHECK)|\bCU[A-Z]+_STATUS_(?!SUCCESS)"
     r"|\b(?:cu|cuda|hip)[A-Z]\w+(?:\(.*\))? failed|^(?:\w+\.)*[A-Z]\w+(?:Error|Exception): )",
     re.IGNORECASE,
 )
-_OF_ONE_BENCHMARK = re.compile(r'^Fail: |\bERROR OCCURRED: |"error_occurred": true|",{8}true,"')
-"""nvbench, and Google Benchmark in its three formats, go on to the next case."""
+_NOT_LAUNCHED = re.compile(
+    r"invalid configuration argument|too many resources requested for launch"
+    r"|ErrorInvalidConfiguration|(?i:launch_?out_?of_?resources)"
+)
+_OF_ONE_CASE = re.compile(
+    r'^Fail: |\bERROR OCCURRED: |"error_occurred": true|",{8}true,"'
+    r"|\] Error \d+ \(ignored\)$"
+)
+"""These go on to the next case: nvbench, Google Benchmark in its three formats, and make."""
 _REMARK = re.compile(r"^\[?(?:fatal )?error\b[:\]!](?!\s*[-+]?[.\d])", re.IGNORECASE)
 
 _COUNTED = r"(?:fail\w*|errors?|mismatch\w*|wrong|incorrect|differ\w*|nans?|infs?)"
 _DENIED = re.compile(
-    r"(?:(?:^|[,;:(|\[] ?|\b(?:and|with|found|passed|pass) )0|\b(?:no|zero|none|without|not|never))"
+    r"(?:(?:^|[,;:(|\[] ?|\b(?:and|with|found|passed|pass) )0(?:/\d+)?|\b(?:no|zero|none|without|not|never))"
     rf"(?: [\w-]+){{0,3}} {_COUNTED}"
     rf"|{_COUNTED}(?: \w+){{0,2}}\s*[:=(]\s*"
     r"(?:0(?![.\w])|none|false|no\b(?![ \w-]{9})|\[\]|\w*success)"
@@ -62,11 +79,11 @@ _QUOTED = re.compile(
 )
 """CMake's probes, a command or a source line that is only shown, or the heading of a table."""
 _NO_ALARM = re.compile(
-    r"(?:\b(?:pass(?:ed)?|ok)|✅|✓)[.!\] ]*$|as expected|\bexpected (?:to )?(?:fail|error)"
+    r"(?:\b(?<!not )(?:pass(?:ed)?|ok)|✅|✓)[.!\] ]*$|as expected|\bexpected (?:to )?(?:fail|error)"
     rf"|^(?:ok \d|\[? *(?:pass(?:ed)?|skipped|xfail)\b|✅|✓)|{_QUOTED.pattern}",
     re.IGNORECASE,
 )
-_WARNING = re.compile(r"warning\b[^:]*:", re.IGNORECASE)
+_WARNING = re.compile(r"warning\b[^:]*:|\bwarn\b", re.IGNORECASE)
 _NOT_A_NUMBER = re.compile(r"(?<![a-z])(?:nans?|infs?)(?![a-z])", re.IGNORECASE)
 ERROR_IS_NAN = r"(?i)(?:err(?:or)?|diff(?:erence)?) *[:=] *-?nan\b"
 _TRACEBACK = "Traceback (most recent call last):"
@@ -75,9 +92,9 @@ _RANK = re.compile(r"^\[\w+\]: ?")
 
 def weigh(line: str) -> Weight | None:
     """How surely the line reports a failure; None if it reports none."""
-    if _OF_ONE_BENCHMARK.search(line):
+    if _OF_ONE_CASE.search(line):
         return Weight.CERTAIN if _KERNEL_FAULT.search(line) else Weight.ERROR
-    if not any(p.search(line) for p in (_FAILURE, _ERROR, _REMARK, _KERNEL_FAULT)):
+    if not any(p.search(line) for p in (_FAILURE, _NOT_LAUNCHED, _ERROR, _REMARK, _KERNEL_FAULT)):
         return None
     if _NO_ALARM.search(line):
         return None
@@ -89,6 +106,8 @@ def weigh(line: str) -> Weight | None:
         return Weight.FAILURE
     if faults.HANDLED.search(line):
         return None
+    if _NOT_LAUNCHED.search(line):
+        return Weight.FAILURE
     if _ERROR.search(line):
         return Weight.ERROR
     return Weight.REMARK if _REMARK.search(line) else None

@@ -285,9 +285,9 @@ class RunReader:
 
     def _alarm(self) -> str:
         heaviest = max((alarm.weight for alarm in self._alarms), default=Weight.REMARK)
-        return {Weight.REMARK: "", Weight.ERROR: "a printed error"}.get(
-            heaviest, "a printed failure"
-        )
+        if heaviest == Weight.REMARK:
+            return ""
+        return "a printed error" if heaviest == Weight.ERROR else "a printed failure"
 
     def _findings(self, *, with_alarms: bool = True) -> list[str]:
         findings = []
@@ -307,15 +307,12 @@ class RunReader:
             return f"a crash ({name})"
         if self._sanitizer.ignored and not self._sanitizer.target_failed:
             return ""  # The exit code is the sanitizer's --error-exitcode, for ignored hazards.
-        if self._is_for_api_errors(exit_code) and f"exitcode {exit_code} " in self._plain_command:
+        is_asked_for = re.search(rf"--error-exitcode[= ]+{exit_code}\b", self._command)
+        if is_asked_for and self._is_for_api_errors(exit_code):
             return ""
         if exit_code:
             return f"exit {exit_code}"
         return "an error that the sanitizer saw" if self._sanitizer.target_failed else ""
-
-    @property
-    def _plain_command(self) -> str:
-        return " ".join(self._command.replace("=", " ").split())
 
     def _is_for_api_errors(self, exit_code: int | None) -> bool:
         """Whether this may be the sanitizer's --error-exitcode, for calls that were handled."""

@@ -175,13 +175,13 @@ class SanitizerOutput:
 
     def close(self) -> None:
         record, self._record = self._record, []
-        if len(record) < 2:
-            return  # A notice: every finding has details below it.
-        if _API_ERROR.match(record[0]) and not _AFTER_A_FAULT.search(record[0]):
+        if record and _API_ERROR.match(record[0]) and not _AFTER_A_FAULT.search(record[0]):
             self.api_errors += 1
             if _LAUNCH.search(record[0]):
                 self.failed_launch = record[0]
             return
+        if len(record) < 2:
+            return  # A notice: every finding has details below it.
         hazards = [
             hazard
             for hazard in _hazards_in(record)
