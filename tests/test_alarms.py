@@ -402,7 +402,7 @@ def test_a_real_script_without_set_e(repo):
 
 @pytest.mark.parametrize(
     ("base", "fix", "answer"),
-    [(LOGGED, LOGGED, "fixed"), ("", LOGGED, "a printed error"), (LOGGED, "", "do not compare")],
+    [(LOGGED, LOGGED, "fixed"), ("", LOGGED, "not-fixed"), (LOGGED, "", "do not compare")],
 )
 def test_a_time_counts_beside_an_error_that_every_run_prints(repo, base, fix, answer):
     scripts = script(f"{base}time: 2 ms"), script(f"{fix}time: 1 ms")

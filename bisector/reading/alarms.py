@@ -66,7 +66,8 @@ _REMARK = re.compile(r"^\[?(?:fatal )?error\b[:\]!](?!\s*[-+]?[.\d])", re.IGNORE
 
 _COUNTED = r"(?:fail\w*|errors?|mismatch\w*|wrong|incorrect|differ\w*|nans?|infs?)"
 _DENIED = re.compile(
-    r"(?:(?:^|[,;:(|\[] ?|\b(?:and|with|found|passed|pass) )0(?:/\d+)?|\b(?:no|zero|none|without|not|never))"
+    r"(?:(?:^|[,;:(|\[] ?|\b(?:and|with|found|passed|pass) )0(?:/\d+)?"
+    r"|\b(?:no|zero|none|without|not|never))"
     rf"(?: [\w-]+){{0,3}} {_COUNTED}"
     rf"|{_COUNTED}(?: \w+){{0,2}}\s*[:=(]\s*"
     r"(?:0(?![.\w])|none|false|no\b(?![ \w-]{9})|\[\]|\w*success)"
