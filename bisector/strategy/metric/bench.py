@@ -47,7 +47,7 @@ def numbers_of(event: Build | Run, metric: Metric) -> Numbers:
 class Bench:
     def __init__(self, metric: Metric, confidence: float) -> None:
         self.metric, self._confidence = metric, confidence
-        self._errors = SharedErrors()
+        self.errors = SharedErrors()
         self.results: defaultdict[Variant, Results] = defaultdict(Results)
         self._samples: defaultdict[Variant, list[Numbers]] = defaultdict(list)
         self._pairs: defaultdict[tuple[Variant, Variant], list[tuple[Numbers, Numbers]]]
@@ -63,7 +63,7 @@ class Bench:
         """The names that both ends have, only the first has, and only the second has."""
 
     def tell(self, event: Build | Run) -> None:
-        event = self._errors.excuse(event) if isinstance(event, Run) else event
+        event = self.errors.excuse(event) if isinstance(event, Run) else event
         numbers, variant = numbers_of(event, self.metric), event.variant
         first, self._unpaired = self._unpaired, None
         if isinstance(event, Run) and (why := self._why_useless(event.reading, numbers)):

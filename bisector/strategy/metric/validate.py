@@ -38,6 +38,7 @@ class Improvement:
         self._shift: Shift | None = None
 
     def tell(self, event: Build | Run) -> None:
+        event = self._bench.errors.excuse(event) if isinstance(event, Run) else event
         self._bench.tell(event)
         if event.variant in (FIX, BASE):
             (self._fix if event.variant == FIX else self._base).add(event)
