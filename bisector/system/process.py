@@ -120,7 +120,7 @@ def run(
             if not (data := _read(output, 0)):
                 break
             relay(data)
-    if exit_code is None and stopwatch.held_up(timeout):
+    if exit_code is None and stopwatch.held_up(timeout, was_ours=True):
         sink(f"\n{READING_TOOK_THE_TIME}\n".encode())
     if _hit_the_file_size_limit(exit_code):
         sink(b"\nFile size limit exceeded\n")  # What a shell says, had one been left to say it.

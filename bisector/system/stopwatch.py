@@ -26,9 +26,14 @@ class Stopwatch:
         self._last = now
         return self._seconds + max(0, self._reading - _FREE_SECONDS)
 
-    def held_up(self, timeout: float) -> bool:
-        """Whether our reading took so much of this time that the child might have finished."""
-        return self._reading > timeout / 4 + _FREE_SECONDS and self._bytes < _ENDLESS_BYTES
+    def held_up(self, timeout: float, *, was_ours: bool = False) -> bool:
+        """Whether our reading took so much of this time that the child might have finished.
+
+        `was_ours` says that this stopwatch kept the time, and so left some reading out of it.
+        """
+        return (
+            self._reading - _FREE_SECONDS * was_ours > timeout / 4 and self._bytes < _ENDLESS_BYTES
+        )
 
     def feed(self, sink: Callable[[bytes], object], data: bytes) -> None:
         """A child whose pipe is full waits while we read."""
