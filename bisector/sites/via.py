@@ -24,7 +24,7 @@ from bisector.lab.isolation import setting
 from bisector.lab.reads import absent_files, lacks_content
 from bisector.lab.run_order import RunOrder
 from bisector.lab.site import require_sanitizer, uses_sanitizer
-from bisector.model.reading import Reading
+from bisector.model.reading import READING_TOOK_THE_TIME, Reading
 from bisector.model.text import to_bytes
 from bisector.sites import inspection
 from bisector.sites.local import LocalSite
@@ -239,8 +239,7 @@ class ViaSite(LocalSite):
             reason = "stalled" if answer.is_overdue else "ended before the run did"
             return Reading("untestable", f"the wrapper {reason}", "machine"), seconds
         if result == "late" and answer.was_held_up:
-            reason = "the time went on reading the output; print less, or raise --timeout"
-            return Reading("untestable", reason, "machine"), seconds
+            reader.feed(f"\n{READING_TOOK_THE_TIME}\n".encode())
         reading = reader.finish(None if result == "late" else int(result))
         # What the far side reads cannot be seen, so any failure may come of a missing file.
         if absent := record.absent or (absent_files(built) if reading.failed else ()):
