@@ -9,7 +9,7 @@ _LONGEST_TICK_SECONDS = 0.2
 _SUSPENSION_SECONDS = 1
 _FREE_SECONDS = 2
 """Past this much reading the rest counts too, or a loop that prints would never time out."""
-_ENDLESS_BYTES = 64 << 20
+_ENDLESS_BYTES, _ENDLESS_LINES = 64 << 20, 2_000_000
 """A child that has printed this much when its time is up is taken to print for ever."""
 
 
@@ -18,7 +18,7 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self._seconds, self._last, self._bytes = 0.0, time.monotonic(), 0
-        self._reading = 0.0
+        self._reading, self._lines = 0.0, 0
 
     def read(self) -> float:
         now = time.monotonic()
@@ -31,9 +31,8 @@ class Stopwatch:
 
         `was_ours` says that this stopwatch kept the time, and so left some reading out of it.
         """
-        return (
-            self._reading - _FREE_SECONDS * was_ours > timeout / 4 and self._bytes < _ENDLESS_BYTES
-        )
+        is_endless = self._bytes >= _ENDLESS_BYTES or self._lines >= _ENDLESS_LINES
+        return self._reading - _FREE_SECONDS * was_ours > timeout / 4 and not is_endless
 
     def feed(self, sink: Callable[[bytes], object], data: bytes) -> None:
         """A child whose pipe is full waits while we read."""
@@ -44,6 +43,7 @@ class Stopwatch:
         self._reading += max(worked, min(now - self._last, _SUSPENSION_SECONDS))
         self._last = now
         self._bytes += len(data)
+        self._lines += data.count(b"\n")
 
 
 @contextmanager
