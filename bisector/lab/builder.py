@@ -117,7 +117,7 @@ def _build_in(
         tree.remove(copy)
         sources = tree.write(copy, files())
         set_times(copy, sources)
-    before, reader = tree.listing(copy), BuildReader(str(copy))
+    before, reader = tree.listing(copy), BuildReader(str(copy), order.command or "")
     recording = Recording(copy, entry / "ptxas") if order.reads_ptxas else None
     links = Links(Notes(order.command, order.checkout), copy, order.checkout, copy / setting.CACHE)
     with logging_to(entry / "log", reader.feed) as sink, watching(entry, copy) as is_there:
@@ -125,6 +125,7 @@ def _build_in(
         exit_code, trace = _run_command(
             cache, order, preamble, copy, links, recording, sink, cancel
         )
+        exit_code = reader.exit_code(exit_code)
         if exit_code != 0:
             await_deletion(copy, sources)
         if not is_there():
@@ -134,6 +135,7 @@ def _build_in(
     result = Build(
         order.variant, None, time.monotonic() - clock, bool(order.command), source=order.source
     )
+    result = replace(result, ignored_options=reader.ignored_options)
     if recording:  # Also after a failure: the next incremental build keeps what this one made.
         numbers, warnings = recording.finish()
         if exit_code == 0:
@@ -214,7 +216,7 @@ def _run_command(
             )
             env = isolated.env | (recording.variables(isolated.env) if recording else {})
             use.exit_code = process.run(
-                preamble + isolated.command,
+                process.shell_words(preamble + isolated.command),
                 cwd=copy,
                 env=env | observing,
                 timeout=order.timeout,

@@ -113,6 +113,8 @@ class Build:
     """Whether builds were being made one at a time, so that a strategy hears of no second one."""
     supplied: tuple[Supplied, ...] = ()
     seen: Seen | None = None
+    ignored_options: tuple[str, ...] = ()
+    """The variables that CMake was given, and that the project did not use."""
 
     @property
     def is_unbuildable(self) -> bool:

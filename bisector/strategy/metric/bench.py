@@ -26,6 +26,7 @@ from bisector.strategy.metric import outliers, pairs
 from bisector.strategy.metric.pairs import Comparison
 from bisector.strategy.protocol import Load, Plan
 from bisector.strategy.results import Results
+from bisector.strategy.shared_errors import SharedErrors
 
 NOISY = "the runs are too noisy for a change that small. Quiet the machine, or raise --min-change"
 _MISSING = "the number that is followed is missing"
@@ -67,6 +68,7 @@ class Bench:
         self._counts_nan = True
         self._is_occasional = False
         self._untold: list[Build | Run] = []
+        self.errors = SharedErrors()
         self.results: defaultdict[Variant, Results] = defaultdict(Results)
         self._samples: defaultdict[Variant, list[Numbers]] = defaultdict(list)
         self._pairs: defaultdict[tuple[Variant, Variant], list[tuple[Numbers, Numbers]]]
@@ -82,6 +84,7 @@ class Bench:
         """The names that both ends have, only the first has, and only the second has."""
 
     def tell(self, event: Build | Run) -> None:
+        event = self.errors.excuse(event) if isinstance(event, Run) else event
         numbers, variant = numbers_of(event, self.metric), event.variant
         first, self._unpaired = self._unpaired, None
         self._untold.append(event)
