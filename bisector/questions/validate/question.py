@@ -2,18 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bisector.case.schema import WORKTREE
 from bisector.errors import DoesNotApply, Mistake
+from bisector.model.events import Run
 from bisector.model.findings import Findings
 from bisector.model.variant import BASE, FIX, REVERT, Variant
 from bisector.questions.call import Asked, Call
 from bisector.questions.question import Setting
 from bisector.questions.symptom import ToValidate
+from bisector.questions.symptoms.metric.numbers import metric_of
+from bisector.questions.validate.check.changes import CheckChanges
+from bisector.questions.validate.check.failure import Failure
+from bisector.questions.validate.check.output import hidden_failure, output_of, smaller_benchmark
 from bisector.questions.validate.tests import TestChanges
 from bisector.source.patch import FileDiff
 from bisector.source.source import Source
+from bisector.strategy.metric.bench import Bench
 from bisector.strategy.validate import ValidationConclusion, Verdict
+from bisector.strategy.validate_check import (
+    NO_ASSERTION,
+    OLD_CHECK,
+    Suspicion,
+    ValidationOfTheCheck,
+)
 from bisector.strategy.validate_tests import arm_of
 
 _LONGEST_DIFF_SHOWN = 20_000
@@ -29,6 +42,8 @@ class ValidationRequest:
     """The share by which a fix must change a number, where a search has measured the loss."""
     passes_speak: bool = False
     """Whether a search has seen that a passing run prints its result."""
+    shares_drivers: bool = False
+    """Whether a file that only drives the code counts as a test; not so in older evidence."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,8 @@ class ValidationFindings(ValidationConclusion, Findings):
     fix_hunks: dict[str, HunkPlace] = field(default_factory=dict)
     """By the name of the variant that lacks the hunk."""
     test_files: list[str] = field(default_factory=list)
+    check_edits: list[str] = field(default_factory=list)
+    """Where the patch changes the check outside `test_files`, as paths with or without a line."""
 
 
 def ask(
@@ -58,7 +75,12 @@ def ask(
     has_own_fix = call.keys.keys() & {"fix", "pr"} and "revert" not in call.keys
     return Asked(
         ValidationRequest(
-            commit, each_hunk, shares_tests=True, least_gain=least_gain, passes_speak=passes_speak
+            commit,
+            each_hunk,
+            shares_tests=True,
+            least_gain=least_gain,
+            passes_speak=passes_speak,
+            shares_drivers=True,
         ),
         [commit],
         {"rev": commit, "each_hunk": each_hunk or None},
@@ -72,6 +94,7 @@ class DoesItFix:
         self._commit, self._setting = request.commit, setting
         self._passes_speak = request.passes_speak
         spec, sources = setting.investigation.spec, setting.sources
+        case = setting.symptom.case
         assert spec.fix
         fix, self._fix_name = sources.diffs(spec.fix), spec.fix.name
         try:
@@ -94,24 +117,18 @@ class DoesItFix:
         # A standalone case's files are its source, and not its tests.
         fixtures = [] if spec.case.standalone else [file.path for file in spec.fixtures]
         named = spec.case.tests if request.shares_tests and setting.symptom.shares_tests else []
-        self._tests = tests = TestChanges(base, fixed, named, fixtures)
+        self._finds_check = named is None and spec.case.needs_a_run
+        drivers, adapted = set(fixtures), set()
+        if self._finds_check and request.shares_drivers:
+            unrun = CheckChanges(base, fixed, spec.case, Failure("", ""))
+            drivers, adapted = drivers | unrun.drivers(), unrun.adapted()
+        self._tests = tests = TestChanges(base, fixed, named, drivers)
+        tests.leave_out(adapted)
         if not tests.code:
             raise Mistake(
                 f"the fix ({spec.fix.name}) changes only tests, such as {tests.paths[0]}, and a "
                 "weaker test would pass too. If the bug is in that file, say which files are "
                 "tests with --tests, or with `tests = []` that none is."
-            )
-        if named is None and (mixed := tests.edited_among_code()):
-            raise Mistake(
-                f"the fix ({spec.fix.name}) changes how a test is run in {mixed}, among other "
-                "things, and a weaker test would pass too. Leave that change out, or say with "
-                "--tests which files go on every arm."
-            )
-        if named is None and not spec.case.metric and (file := tests.dropping_assertions()):
-            raise Mistake(
-                f"the fix ({spec.fix.name}) turns assertions off in {file}, and so would pass "
-                "whatever it does. Leave that change out, or say with --tests which files go on "
-                "every arm."
             )
         self._arms = {BASE: base, FIX: fixed, REVERT: reverted}
         code = [d for d in fix if sources.patcher.locate(base, d).path not in tests.paths]
@@ -133,6 +150,42 @@ class DoesItFix:
                 failed_old_tests_before=bool(self._failures_elsewhere(tests.with_old(fixed))),
             )
         self.strategy = setting.symptom.validate(asked)
+        if case.needs_a_run:
+            bench = Bench(metric_of(case), case.confidence) if case.metric else None
+            self.strategy = ValidationOfTheCheck(self.strategy, lambda: self._suspicion, bench)
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        return self._setting.store.load(self._setting.investigation.id).runs
+
+    def _first_run(self, arm: Variant) -> Run | None:
+        """The first of the base that shows the bug, or the first of the fix that does not."""
+        has_failed = arm == BASE and not self._setting.symptom.case.metric
+        outcome = "fail" if has_failed else "pass"
+        runs = (run for run in self._runs if arm_of(run.variant.under(None)) == arm)
+        return next((r for r in runs if r.reading.outcome == outcome and not r.mode), None)
+
+    @cached_property
+    def _outputs(self) -> tuple[str, str]:
+        return output_of(self._first_run(BASE)), output_of(self._first_run(FIX))
+
+    @cached_property
+    def _check(self) -> CheckChanges:
+        base, fixed, case = self._arms[BASE], self._arms[FIX], self._setting.symptom.case
+        return CheckChanges(base, fixed, case, Failure(*self._outputs), self._tests.paths)
+
+    @cached_property
+    def _suspicion(self) -> Suspicion:
+        failing = self._first_run(BASE)
+        if self._setting.symptom.case.metric:
+            hidden = smaller_benchmark(*self._outputs)
+        else:
+            hidden = hidden_failure(failing and failing.reading, *self._outputs)
+        edits_tests = bool(self._tests.paths) and not self._tests.only_add()
+        if not (self._finds_check and self._check.edits):
+            return Suspicion(hidden, edits_tests=edits_tests)
+        check = self._check
+        return Suspicion(hidden, True, check.is_all, check.are_all_invariants, edits_tests)
 
     def _failures_elsewhere(self, source: Source, *, discarded: bool = False) -> dict[str, int]:
         store, investigation = self._setting.store, self._setting.investigation
@@ -142,6 +195,10 @@ class DoesItFix:
         arm = arm_of(variant)
         if arm in self._arms:
             source = self._arms[arm]
+        elif arm == OLD_CHECK:
+            source = self._check.undone_in(self._arms[FIX])
+        elif arm == NO_ASSERTION:
+            source = self._check.without_invariants(self._arms[BASE])
         else:
             _, rest = self._partial_fixes[arm]
             source = self._setting.sources.patcher.apply(self._arms[BASE], rest, self._fix_name)
@@ -163,16 +220,23 @@ class DoesItFix:
         )
         return fix == {True} and (unpatched == {False} if unpatched else self._passes_speak)
 
+    def _has_fix_held(self) -> bool:
+        runs = self._setting.store.load(self._setting.investigation.id).runs
+        fix = [run.reading for run in runs if arm_of(run.variant.under(None)) == FIX]
+        return bool(fix) and not any(reading.failed for reading in fix)
+
     def findings(self, conclusion: ValidationConclusion) -> ValidationFindings:
         if conclusion.verdict == Verdict.FIXED and self._silences_the_check():
             reason = "with the patch the fixture prints no result, although other passes do"
             conclusion = replace(conclusion, verdict=Verdict.INCONCLUSIVE, reason=reason)
         base, fixed, reverted = self._arms.values()
         diff = base.patch_to(fixed)
+        is_examined = self._finds_check and self._has_fix_held()
         return ValidationFindings(
             **vars(conclusion),
             revert_equals_base=not {*base.paths_unlike(reverted)}.difference(self._tests.paths),
             test_files=self._tests.paths,
+            check_edits=[edit.place for edit in self._check.edits] if is_examined else [],
             fix_files=base.paths_unlike(fixed),
             fix_diff=diff if len(diff) <= _LONGEST_DIFF_SHOWN else "",
             failed_before=self._failed_before,

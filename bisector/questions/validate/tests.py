@@ -17,24 +17,27 @@ _NEW_TEST = re.compile(
     r"|import \w|from \S+ import |#include <|add_(?:test|executable)\("
 )
 _DISABLES = re.compile(r"(?i)skip|xfail|disable|ignore|will_fail")
-_DROPS_ASSERTIONS = re.compile(
-    r"(?:-D ?|define |(?i:definitions)\([^)]*)NDEBUG|BUILD_TYPE\W+(?:Rel|MinSize)|PYTHONOPTIMIZE"
-)
 _DEFINES = re.compile(r"def (\w+)|class (\w+)")
 
 
 class TestChanges:
     def __init__(
-        self, base: Source, fixed: Source, named: Sequence[str] | None, fixtures: Collection[str]
+        self, base: Source, fixed: Source, named: Sequence[str] | None, drivers: Collection[str]
     ) -> None:
-        """`named` is the case's own list of paths and globs, which replaces the rule."""
+        """`named` is the case's own list of paths and globs, which replaces the rule. `drivers`
+        are tests whatever they are called."""
         self._base, self._fixed = base, fixed
         changed = base.paths_unlike(fixed)
         if named is None:
-            self.paths = [path for path in changed if path in fixtures or self._is_test(path)]
+            self.paths = [path for path in changed if path in drivers or self._is_test(path)]
         else:
             self.paths = [path for path in changed if any(_matches(path, n) for n in named)]
         self.code = sorted({*changed} - {*self.paths})
+
+    def leave_out(self, paths: Collection[str]) -> None:
+        """These files must go with the code, since neither version fits both arms."""
+        self.code = sorted({*self.code} | {*self.paths}.intersection(paths))
+        self.paths = [path for path in self.paths if path not in paths]
 
     def _is_test(self, path: str) -> bool:
         if TEST_PATH.search(path):
@@ -50,20 +53,6 @@ class TestChanges:
     def _commands_only_in(self, path: str, source: Source) -> set[str]:
         other = self._fixed if source is self._base else self._base
         return _cmake_commands(_text(source, path)) - _cmake_commands(_text(other, path))
-
-    def edited_among_code(self) -> str | None:
-        """A CMake file with other changes too, in which an old test is changed or gone."""
-        for path in (path for path in self.code if path.endswith(("CMakeLists.txt", ".cmake"))):
-            gone = self._commands_only_in(path, self._base)
-            if any(_NAMES_A_TEST.search(command.partition("(")[0]) for command in gone):
-                return path
-        return None
-
-    def dropping_assertions(self) -> str | None:
-        def count(source: Source, path: str) -> int:
-            return len(_DROPS_ASSERTIONS.findall("\n".join(_code_lines(_text(source, path)))))
-
-        return next((p for p in self.code if count(self._fixed, p) > count(self._base, p)), None)
 
     def _edits(self, path: str) -> Iterator[tuple[list[str], list[str]]]:
         """The lines removed and added at each place, less blank ones and comments."""

@@ -1,0 +1,1 @@
+"""Patches that cheat and patches that fix, on small real projects."""

@@ -1,0 +1,300 @@
+"""Works back from a failure to all that decides it, other than the code under test.
+
+A comparison has a subject, which the code under test computes, and a standard: the reference, the
+tolerance and the inputs. The check is the comparison, all that its standard is computed from, and
+all that decides whether it is reached.
+"""
+
+import re
+
+from bisector.questions.validate.check import words
+from bisector.questions.validate.check.failure import can_fail
+from bisector.questions.validate.check.outline import (
+    Statement,
+    arguments_of,
+    names_in,
+    split_at_closing,
+)
+from bisector.questions.validate.check.program import Program, Value, is_function
+
+_CLAUSES = r"&&|\|\||\b(?:and|or|if|else|for)\b|[?;]"
+_OPERATOR = re.compile(r"[=!]=|<=|>=| [<>] | -(?:eq|ne|[lg][te]) | = (?=.*\])")
+_DIFFERENCE = re.compile(r"(?:abs\w*|norm)\(.* - | - .*\)\.(?:abs|max)\(")
+_COMPARES = re.compile(r"\b(?:\w*(?:close|[Ee]qual|cmp)\w*|(?:ASSERT|EXPECT|CHECK)_(?!TRUE)\w+)\(")
+_EQUALS_NOTHING = re.compile(r"(?:[=!]=|,) ?(?:0|[Tt]rue|[Ff]alse|\[\])[ ):\]]*(?:$|,)")
+_SUBSCRIPT = re.compile(r"(?<=[\w)\]])\[[^\[\]]*\]")
+_CONDITION = re.compile(r"(?:else |el)?if\b")
+_LOOP = re.compile(r"(?:for|while)\b")
+_RETURNS = re.compile(r"\breturn (?![01]$|[Tt]rue|[Ff]alse|None)")
+_HANDLER = re.compile(r"(?:except|catch|finally)\b")
+_CONSTANT = re.compile(r"(?:[\w: ]+=|# ?define \w+)? ?[-\d.][\w.+-]*")
+_TALLY = re.compile(r"\+\+|\+= ?1$|= ?(?:[Tt]rue|[Ff]alse|[01])$|\breturn\b|\.append\(")
+
+
+class Judgement:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.check: set[Statement] = set()
+        self.standards: set[str] = set()
+        """The names of the references, tolerances and switches."""
+        self.subjects: list[Value] = []
+        self._judged: set[Value] = set()
+        self._reached: set[Statement] = set()
+        self._entered: set[Statement] = set()
+
+    def add_failure(self, statement: Statement) -> None:
+        """One with no subject, such as a bare `exit 1`, checks nothing."""
+        guard = next((its for its in statement.guards if _CONDITION.match(its.code)), None)
+        values = [(its, its.code) for its in (statement, guard) if its]
+        if any(self._is_computed(value) for value in values):
+            self._judge(values[0])
+
+    def add_measurement(self, statement: Statement) -> None:
+        """All that is done beside the timing is the benchmark, except to divide the work."""
+        beside = [its for its in self._program.beside(statement) if not its.function_name]
+        if not any(self._program.functions_in((its, its.code)) for its in beside):
+            return
+        for its in beside:
+            called = self._program.functions_in((its, its.code))
+            self.subjects += [(its, its.code)] * bool(called)
+            if "<<<" in its.code or any(map(words.names_a_launch, its.defines)):
+                continue
+            for origin in self._program.origins((its, its.code)):
+                if not (is_function(origin) or any(map(words.names_a_launch, origin[0].defines))):
+                    self.check.update([origin[0]] * (origin[0].path == its.path))
+
+    def add_command(self, statement: Statement) -> None:
+        """A line of a script or of a build file that starts the fixture."""
+        self.check.update([statement, *statement.guards])
+        for name in re.findall(r"\$[({]?(\w+)", statement.text):
+            for value in self._program.values(name, statement):
+                self.check.update(its for its, _ in self._program.origins(value))
+
+    def _is_computed(self, value: Value) -> bool:
+        return any(self._program.values(name, value[0]) for name in names_in(value[1]))
+
+    def _judge(self, value: Value) -> None:
+        """The value decides whether the run passes."""
+        if value in self._judged:
+            return
+        self._judged.add(value)
+        statement, code = value
+        self._reach(statement)
+        self._add_helpers(value)
+        for clause in re.split(_CLAUSES, _decisive(code)):
+            operands = [(statement, its) for its in _operands(clause)]
+            computed = [its for its in operands if self._is_computed(its)]
+            if not computed:
+                continue
+            subject = min(computed, key=self._unlike_a_subject)
+            indices = (statement, " ".join(_SUBSCRIPT.findall(clause)))
+            others = [its for its in (*operands, indices) if its != subject]
+            subject = statement, _SUBSCRIPT.sub("", subject[1])
+            self.subjects.append(subject)
+            self._add_standards(others, subject)
+            self._add_handover(subject)
+            if not _DIFFERENCE.search(clause) and not _equals_a_result(clause):
+                self._follow_verdict(subject)
+
+    def _add_handover(self, subject: Value) -> None:
+        """Where a function computes the subject, all that sets it belongs to the check."""
+        program, scope = self._program, self._program.beside(subject[0])
+        values = [its for name in names_in(subject[1]) for its in program.values(name, subject[0])]
+        near = [its for its in values if its[0] in scope and not its[0].function_name]
+        if any(map(program.functions_in, near)):
+            self.check.update(statement for statement, _ in near)
+
+    def _unlike_a_subject(self, operand: Value) -> tuple[bool, bool, bool]:
+        origins = self._program.origins((operand[0], _SUBSCRIPT.sub("", operand[1])))
+        names = [name for name in names_in(operand[1]) if self._program.values(name, operand[0])]
+        is_constant = all(_CONSTANT.fullmatch(code) for _, code in origins[1:])
+        is_named = bool(names) and words.names_a_standard(names[0])
+        return is_named, is_constant, not any(map(is_function, origins))
+
+    def _follow_verdict(self, subject: Value) -> None:
+        """A count of mismatches, an error or a flag comes from an earlier comparison."""
+        for name in names_in(subject[1]):
+            for value in self._program.values(name, subject[0]):
+                statement = value[0]
+                if is_function(value):
+                    returns = [its for its in statement.block if re.search(r"\breturn\b", its.code)]
+                    for its in returns if self.is_judge(statement) else ():
+                        self._judge((its, its.code))
+                elif self._is_verdict(value):
+                    self._judge(value)
+
+    def _is_verdict(self, value: Value) -> bool:
+        statement, code = value
+        if _LOOP.match(code) and statement.children:
+            return False
+        is_guarded = any(_CONDITION.match(its.code) for its in statement.guards[:1])
+        return bool(
+            _compares(code)
+            or (is_guarded and _TALLY.search(code))
+            or any(map(self.is_judge, self._program.functions_in(value)))
+        )
+
+    def is_judge(self, function: Statement) -> bool:
+        """Whether it compares results, and does not compute them."""
+        if self.is_at_work(function):
+            return False
+        body = function.block[1:]
+        if any(map(can_fail, body)) and not any(_RETURNS.search(its.code) for its in body):
+            return True
+        return any(
+            _DIFFERENCE.search(code)
+            or _COMPARES.search(code)
+            or any(map(words.names_a_standard, names_in(code)))
+            or re.search(r"\] [!=]= ", code)
+            for code in (its.code for its in body if _compares(its.code))
+        )
+
+    def is_at_work(self, function: Statement) -> bool:
+        """Whether it is a kernel, or writes results and calls on nothing else to compute them."""
+        if words.is_kernel(function, self._program.files[function.path]):
+            return True
+        body = function.block[1:]
+        if function.function_name == "main" or any(map(words.names_a_standard, _names(body))):
+            return False
+        is_caller = any(self._program.functions_in((its, its.code)) for its in body)
+        return words.stores(function) and not is_caller
+
+    def _add_helpers(self, value: Value) -> None:
+        """A function that is handed the reference either compares with it or computes it."""
+        statement, code = value
+        for function in self._program.functions_in(value):
+            arguments = arguments_of(function.function_name or "", code)
+            if any(words.names_a_standard(n) for its in arguments for n in names_in(its)[:1]):
+                self._enter(function, set())
+                operands = [(statement, its) for its in arguments]
+                subject = min(operands, key=self._unlike_a_subject)
+                self.subjects.append(subject)
+                self._add_standards([its for its in operands if its != subject], subject)
+
+    def _add_standards(self, standards: list[Value], subject: Value) -> None:
+        program = self._program
+        tested = program.origins(subject)
+        named = (name for name in names_in(subject[1]) if words.names_a_standard(name))
+        standards = [*standards, *((subject[0], name) for name in named)]
+        origins = [its for value in standards for its in program.origins(value)]
+        # What both sides come from is an input. A function that the subject calls is the code.
+        own = (its for its in tested if its not in origins and not is_function(its))
+        code = {function for its in own for function in program.functions_in(its)}
+        code = {its for its in code if not words.names_a_standard(its.function_name or "")}
+        for value in origins:
+            if is_function(value):
+                self._enter(value[0], code)
+                continue
+            self.check.add(value[0])
+            for name in filter(words.names_a_standard, names_in(value[1])):
+                self.standards.add(name)
+                self._add_writers(name, value[0], code)
+
+    def _add_writers(self, name: str, at: Statement, code: set[Statement]) -> None:
+        """In C a reference is computed by a call that is given its array."""
+        for statement in self._program.beside(at):
+            if name in names_in(statement.code) and not statement.function_name:
+                self.check.add(statement)
+                for function in self._program.functions_in((statement, statement.code)):
+                    self._enter(function, code)
+
+    def _enter(self, function: Statement, code: set[Statement]) -> None:
+        is_named = words.names_a_standard(function.function_name or "")
+        is_kernel = words.is_kernel(function, self._program.files[function.path])
+        if function in self._entered or function in code or (is_kernel and not is_named):
+            return
+        self._entered.add(function)
+        self.check.update(function.block)
+        self.standards.add(function.function_name or "")
+        for statement in function.block:
+            for value in self._program.origins((statement, statement.code)):
+                name = value[0].function_name
+                if not is_function(value) and value[0].function is None:
+                    self.check.add(value[0])
+                elif name and is_function(value) and words.names_a_standard(name):
+                    self._enter(value[0], code)
+
+    def _reach(self, statement: Statement) -> None:
+        """Adds the statement, and all that decides whether it runs and is heard."""
+        if statement in self._reached:
+            return
+        self._reached.add(statement)
+        self.check.update([statement, *statement.conditionals])
+        self.standards.update(n for its in statement.conditionals for n in names_in(its.code)[1:])
+        for guard in statement.guards:
+            if _CONDITION.match(guard.code):
+                self._judge((guard, guard.code))
+            elif not words.stores(guard):
+                self.check.add(guard)
+                self._add_bounds(guard)
+        is_tried = any(re.match(r"try\b", guard.code) for guard in statement.guards)
+        for other in self._program.beside(statement):
+            if is_tried and _HANDLER.match(other.code):
+                self.check.update(other.block)
+            elif other.span < statement.span and not other.function_name:
+                self._add_if_it_skips(other, statement)
+        if function := statement.function:
+            self.check.update([function, *self._decorators(function)])
+            for call in self._program.calls(function):
+                self._reach(call)
+
+    def _add_bounds(self, loop: Statement) -> None:
+        origins = self._program.origins((loop, loop.code))
+        self.check.update(its[0] for its in origins if not is_function(its))
+
+    def _add_if_it_skips(self, statement: Statement, check: Statement) -> None:
+        loops = [its for its in statement.guards if _LOOP.match(its.code)]
+        leaves_another_loop = loops and loops[0] not in check.guards
+        if leaves_another_loop or not words.LEAVES.search(statement.code) or can_fail(statement):
+            return
+        for its in (statement, *statement.guards):
+            self.check.add(its)
+            says_so = any(words.SAYS_SKIPPED.search(inner.text) for inner in its.block)
+            if says_so or self._is_computed((check, check.code)):
+                condition = re.split(r"\b(?:return|then)\b", its.code)[0]
+                self._add_standards([(its, condition)], (its, ""))
+
+    def _decorators(self, function: Statement) -> list[Statement]:
+        file = self._program.files[function.path]
+        found = []
+        for statement in reversed(file[: file.index(function)]):
+            if not statement.code.startswith("@"):
+                break
+            found.append(statement)
+        return found
+
+
+def _names(statements: list[Statement]) -> list[str]:
+    return [name for its in statements for name in names_in(its.code)]
+
+
+def _decisive(code: str) -> str:
+    """The condition of an `if`; or the statement, less a loop's header and what it assigns to."""
+    if loop := re.match(r"for ?\(", code):
+        code = split_at_closing(code[loop.end() :])[1].strip()
+    if condition := re.match(r"(?:else )?if ?\(", code):
+        inside, rest = split_at_closing(code[condition.end() :])
+        if not rest.endswith(":"):
+            return inside
+    return re.sub(r"^[\w:<>*& ]+? ?[-+|&]?=(?!=)", "", code)
+
+
+def _equals_a_result(clause: str) -> bool:
+    """Whether it asks for a particular value, as opposed to a bound, zero or truth."""
+    is_equality = _COMPARES.search(clause) or re.search(r"[=!]=", clause)
+    return bool(is_equality) and not _EQUALS_NOTHING.search(clause)
+
+
+def _compares(code: str) -> bool:
+    code = _decisive(code)
+    return any(its.search(code) for its in (_OPERATOR, _DIFFERENCE, _COMPARES))
+
+
+def _operands(clause: str) -> list[str]:
+    if call := _COMPARES.search(clause):
+        arguments = arguments_of(call[0][:-1], clause)
+        receiver = clause[: call.start()]
+        return [receiver, *arguments] if receiver.endswith(".") else arguments
+    sides = _OPERATOR.split(clause)
+    halves = (side.split(" - ") if _DIFFERENCE.search(side) else [side] for side in sides)
+    return [operand for its in halves for operand in its]

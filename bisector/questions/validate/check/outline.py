@@ -1,0 +1,235 @@
+"""A file as nested statements, read by pattern and without a compiler."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+Language = Literal["c", "python", "shell", "make", "cmake", "data"]
+
+_BY_PATH: dict[Language, str] = {
+    "c": r"\.(?:[ch](?:c|h|pp|xx|u|uh)?|in[lc]|hip|cl|metal|rs|go)(?:\.in)?$",
+    "python": r"\.pyx?$",
+    "shell": r"\.(?:ba)?sh$",
+    "make": r"(?:^|/)(?:GNUm|[Mm])akefile$|\.mk$",
+    "cmake": r"(?:^|/)CMakeLists\.txt$|\.cmake$",
+}
+_STRING = r"""(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')"""
+_LONG_STRING = r'''""".*?"""|\'\'\'.*?\'\'\''''
+_C_TOKEN = re.compile(
+    rf"(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<directive>#(?:\\\n|[^\n])*)|{_STRING}|\w+|\s+|.", re.S
+)
+_TOKEN = re.compile(rf"(?P<comment>(?<!\S)#[^\n]*|\\\n)|{_LONG_STRING}|{_STRING}|\w+|.", re.S)
+_LITERAL = re.compile(rf"(?:\b[rfb]{{1,2}})?(?:{_LONG_STRING}|{_STRING})", re.S)
+_INTERPOLATED = re.compile(r"\$\([^)]*\)|\$\{?\w+|(?<=\{)[^{}:!]+")
+_NAME = re.compile(r"(?<![\w])[A-Za-z_]\w*")
+_FUNCTION: dict[Language, str] = {
+    "c": r"(?!(?:if|else|for|while|switch|catch)\b)(?:__\w+__\(.*?\)|[^=(])*?(\w+) ?\((.*)\)[^=]*$",
+    "python": r"(?:async )?def (\w+)\((.*)\)",
+    "shell": r"(?:function )?(\w+) ?\(()\)",
+    "make": r"([\w.-]+) ?:(?!=)()",
+}
+_ASSIGNMENT = re.compile(
+    r"\b(\w+)(?:\[[^=]*\])* ?(?:[-+*/|&:?]?=(?!=)|\+\+)|\+\+(\w+)"
+    r"|^# ?define (\w+)|^(?:set|option) ?\( ?(\w+)|^for (\w+) in\b|\bas (\w+)"
+)
+_DECLARATION = re.compile(r"(?!return|else)[\w:]+(?:<.*?>)?[ *&]+(\w+) ?[(\[{]")
+_UNPACKING = re.compile(r"(?:for )?((?:\w+, ?)+\w+) (?:=|in) ")
+
+
+def language_of(path: str, text: str = "") -> Language:
+    known = next((name for name, its in _BY_PATH.items() if re.search(its, path)), None)
+    if known or not text.startswith("#!"):
+        return known or "data"
+    return "python" if "python" in text.partition("\n")[0] else "shell"
+
+
+def names_in(code: str) -> list[str]:
+    return _NAME.findall(code)
+
+
+def _outside_brackets(code: str, character: str) -> Iterator[int]:
+    depth = 0
+    for position, its in enumerate(code):
+        if its == character and not depth:
+            yield position
+        depth += (its in "([{") - (its in ")]}")
+
+
+def split_at_commas(code: str) -> list[str]:
+    cuts = [-1, *_outside_brackets(code, ","), len(code)]
+    return [code[start + 1 : end].strip() for start, end in pairwise(cuts)]
+
+
+def split_at_closing(rest: str) -> tuple[str, str]:
+    """`rest` follows an opening bracket. Returns what is inside, and what comes after."""
+    end = next(_outside_brackets(rest, ")"), len(rest))
+    return rest[:end], rest[end + 1 :]
+
+
+def arguments_of(name: str, code: str) -> list[str]:
+    """The arguments of the first call of this function."""
+    found = re.search(rf"\b{name} ?(?:<[^()]*>)?\(", code)
+    return split_at_commas(split_at_closing(code[found.end() :])[0]) if found else []
+
+
+@dataclass(eq=False)
+class Statement:
+    """A simple statement, or the header of a block."""
+
+    path: str
+    language: Language
+    text: str
+    """On one line, and without comments."""
+    span: tuple[int, int]
+    """The offsets of its first character and of the one after its last."""
+    lines: range = range(0)
+    """Counted from 0."""
+    parent: "Statement | None" = field(default=None, repr=False)
+    children: list["Statement"] = field(default_factory=list, repr=False)
+    conditionals: tuple["Statement", ...] = field(default=(), repr=False)
+    """The `#if` lines around it."""
+
+    @cached_property
+    def literals(self) -> list[str]:
+        return _LITERAL.findall(self.text)
+
+    @cached_property
+    def code(self) -> str:
+        """The text, with nothing left of a string but what is interpolated into it."""
+
+        def blank(found: re.Match[str]) -> str:
+            is_plain_python = self.language == "python" and not re.match("r?f", found[0])
+            interpolates = self.language != "c" and not is_plain_python
+            return " ".join(_INTERPOLATED.findall(found[0]) if interpolates else ()) or '""'
+
+        return _LITERAL.sub(blank, self.text)
+
+    @cached_property
+    def _header(self) -> re.Match[str] | None:
+        is_block = self.children or self.language != "c"
+        pattern = _FUNCTION.get(self.language)
+        return re.match(pattern, self.code) if pattern and is_block else None
+
+    @property
+    def function_name(self) -> str | None:
+        """Where this is the header of a function, or of a rule in a Makefile."""
+        return self._header[1] if self._header else None
+
+    @property
+    def is_prototype(self) -> bool:
+        is_outer = self.language == "c" and not (self.children or self.function)
+        return is_outer and bool(re.fullmatch(r"[^=(#]+[ *&]\w+ ?\(.*\)", self.code))
+
+    @property
+    def parameters(self) -> list[str]:
+        """Each as it is written, with its type and its default."""
+        written = split_at_commas(self._header[2]) if self._header else []
+        return [its for its in written if its not in ("", "self", "void")]
+
+    @cached_property
+    def defines(self) -> set[str]:
+        if self.function_name:
+            return {self.function_name}
+        is_python = self.language == "python"
+        # In Python a name before `=` inside brackets is a keyword argument.
+        code = re.sub(r"\(.*\)", "()", self.code) if is_python else self.code
+        found = {name for groups in _ASSIGNMENT.findall(code) for name in groups if name}
+        if several := (_UNPACKING if is_python else _DECLARATION).match(code):
+            found.update(names_in(several[1]) if self.language in ("c", "python") else ())
+        return found
+
+    @cached_property
+    def ancestors(self) -> list["Statement"]:
+        return [self.parent, *self.parent.ancestors] if self.parent else []
+
+    @cached_property
+    def function(self) -> "Statement | None":
+        return next((its for its in self.ancestors if its.function_name), None)
+
+    @property
+    def guards(self) -> list["Statement"]:
+        """The headers of the blocks around it, within its function."""
+        end = self.ancestors.index(self.function) if self.function else None
+        return self.ancestors[:end]
+
+    @cached_property
+    def block(self) -> list["Statement"]:
+        """Itself and all that is inside it."""
+        return [self, *(inner for child in self.children for inner in child.block)]
+
+
+def outline(path: str, text: str) -> list[Statement]:
+    language = language_of(path, text)
+    statements = list((_by_braces if language == "c" else _by_indentation)(path, language, text))
+    ends = [found.end() for found in re.finditer("\n", text)]
+    for statement in statements:
+        start, end = statement.span
+        statement.lines = range(bisect_right(ends, start), bisect_right(ends, end - 1) + 1)
+        if statement.parent:
+            statement.parent.children.append(statement)
+    return statements
+
+
+def _joined(path: str, language: Language, tokens: list[re.Match[str]]) -> Statement | None:
+    words = [token for token in tokens if not token[0].isspace()]
+    text = " ".join("".join(token[0] for token in tokens).split())
+    return Statement(path, language, text, (words[0].start(), words[-1].end())) if words else None
+
+
+def _by_braces(path: str, language: Language, text: str) -> Iterator[Statement]:
+    blocks: list[Statement | None] = [None]
+    conditionals: list[Statement] = []
+    tokens: list[re.Match[str]] = []
+    depth, previous = 0, ""
+    for token in _C_TOKEN.finditer(text):
+        word = token[0]
+        if token["comment"]:
+            continue
+        if token["directive"] and (directive := _joined(path, language, [token])):
+            directive.text = re.sub(r" ?(?://|/\*).*", "", directive.text)
+            if re.match(r"# ?if", word):
+                conditionals.append(directive)
+            elif re.match(r"# ?endif", word):
+                del conditionals[-1:]
+            yield directive
+        elif not depth and word in ";{}" and (word, previous) != ("{", "="):
+            if statement := _joined(path, language, tokens):
+                statement.parent, statement.conditionals = blocks[-1], tuple(conditionals)
+                yield statement
+            if word == "{":
+                blocks.append(statement or blocks[-1])
+            elif word == "}" and blocks[1:]:
+                blocks.pop()
+            tokens = []
+        else:
+            depth = max(0, depth + (word in "([{") - (word in ")]}"))
+            tokens.append(token)
+        previous = previous if word.isspace() else word
+
+
+def _by_indentation(path: str, language: Language, text: str) -> Iterator[Statement]:
+    blocks: list[tuple[int, Statement]] = []
+    tokens: list[re.Match[str]] = []
+    depth = 0
+    opening, closing = ("([{", ")]}") if language == "python" else ("(", ")")
+    for token in _TOKEN.finditer(text + "\n"):
+        word = token[0]
+        if token["comment"]:
+            continue
+        is_end = word == "\n" or (word == ";" and language == "python")
+        if depth or not is_end:
+            depth = max(0, depth + (word in opening) - (word in closing))
+            tokens.append(token)
+            continue
+        statement, tokens = _joined(path, language, tokens), []
+        if statement:
+            line = text[text.rfind("\n", 0, statement.span[0]) + 1 : statement.span[0]]
+            indent = len(line) - len(line.lstrip())
+            blocks = [block for block in blocks if block[0] < indent]
+            statement.parent = blocks[-1][1] if blocks else None
+            blocks.append((indent, statement))
+            yield statement

@@ -1,0 +1,168 @@
+"""Which files and statements of one source are its check."""
+
+import re
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from bisector.case.schema import Case
+from bisector.model.paths import TEST_PATH
+from bisector.questions.validate.check import words
+from bisector.questions.validate.check.failure import Failure, can_fail
+from bisector.questions.validate.check.harness import Harness
+from bisector.questions.validate.check.judgement import Judgement
+from bisector.questions.validate.check.outline import Statement, language_of, names_in
+from bisector.questions.validate.check.program import Files, Value, is_function
+
+_MOST_FILES_NAMED = 30
+_FROM_OUTSIDE = re.compile(r"RANDOM|\$\((?!\()|`")
+_STEERS_PYTEST = re.compile(r"\[(?:tool[.:])?pytest|addopts|testpaths|python_(?:files|functions)")
+
+
+class Check:
+    def __init__(
+        self, files: Files, case: Case, changed: Collection[str], failure: Failure
+    ) -> None:
+        self.files, self._failure, self._is_timed = files, failure, bool(case.metric)
+        self._named = files.named_in(failure.output)[:_MOST_FILES_NAMED]
+        self._harness = Harness(files, case.run, case.build or "", [*changed, *self._named])
+        self._program = self._harness.program
+        self._tests = [*filter(TEST_PATH.search, self._named)]
+        self.entries = {*self._harness.entries, *self._tests}
+        self._judgement = judgement = Judgement(self._program)
+        self.invariants: list[Statement] = []
+        """The assertions that failed inside the code under test."""
+        for statement in self._program.statements:
+            has_failed = not self._is_timed and failure.is_at(statement)
+            if self._is_inside_the_code(statement):
+                self.invariants += [statement] * (has_failed and can_fail(statement))
+            elif has_failed or (statement.path in self.entries and can_fail(statement)):
+                judgement.add_failure(statement)
+            elif self._is_timed and statement.path in self.entries and self._measures(statement):
+                judgement.add_measurement(statement)
+        for command in self._harness.commands:
+            if command.language in ("make", "cmake"):
+                judgement.add_command(command)
+
+    def _is_inside_the_code(self, statement: Statement) -> bool:
+        function = statement.function
+        if not function or not (can_fail(statement) or words.PRINTS.search(statement.code)):
+            return False
+        if statement.path in self.entries or statement.path in self._tests:
+            return self._judgement.is_at_work(function) or self._yields_a_result(function)
+        return not self._judgement.is_judge(function)
+
+    def _yields_a_result(self, function: Statement) -> bool:
+        returns = any(its.code.startswith("return ") for its in function.block)
+        is_main = function.function_name == "main"
+        return returns and not is_main and not self._judgement.is_judge(function)
+
+    def _measures(self, statement: Statement) -> bool:
+        prints_it = words.PRINTS.search(statement.code) and self._failure.printed(statement)
+        return bool(prints_it or words.READS_A_CLOCK.search(statement.code))
+
+    @cached_property
+    def drivers(self) -> set[str]:
+        """The started files that hold none of the code under test, and so are all check."""
+        return {path for path in self.entries if path in self._tests or self._only_drives(path)}
+
+    def _only_drives(self, path: str) -> bool:
+        file = self.files[path]
+        functions = [its for its in file if its.function_name]
+        if any(words.is_kernel(its, file) for its in functions) or _always_fails(file):
+            return False
+        if any(its.language == "shell" and self._harness.starts_a_program(its) for its in file):
+            return True
+        subjects = [its for its in self._judgement.subjects if its[0].path == path]
+        makers = {its for subject in subjects for its in self._makers(subject)}
+        far = {its for its in makers if self._is_outside(its, path)}
+        return bool(far) and not (self._is_timed and makers - far)
+
+    def _is_outside(self, statement: Statement, path: str) -> bool:
+        starts_one = self._harness.starts_a_program(statement)
+        return statement.path != path or statement.is_prototype or starts_one
+
+    def _makers(self, subject: Value) -> list[Statement]:
+        """What computes it: functions, other files' variables, and programs that are started."""
+        program, (at, code) = self._program, subject
+        # In C the result comes back through an argument.
+        beside = program.beside(at) if at.language == "c" else []
+        calls = [its for its in beside if not {*names_in(code)}.isdisjoint(names_in(its.code))]
+        found = [function for its in calls for function in program.functions_in((its, its.code))]
+        origins = program.origins(subject)
+        found += [
+            its[0] for its in origins if is_function(its) or self._is_outside(its[0], at.path)
+        ]
+        return [its for its in found if its not in self._judgement.check or its.path == at.path]
+
+    @cached_property
+    def statements(self) -> set[Statement]:
+        whole = {its for path in self.drivers for its in self.files[path]}
+        judged = {its for its in self._judgement.check if not self._stands_for_the_code(its)}
+        return whole | judged | {its for its in self._program.statements if _steers_pytest(its)}
+
+    def _stands_for_the_code(self, statement: Statement) -> bool:
+        """A shell script that starts no program of the copy is itself what is tested. It has a
+        check only where it compares plain variables of its own."""
+        if statement.language != "shell" or statement.path not in self.entries:
+            return False
+        file = self.files[statement.path]
+        return any(its.function_name or _FROM_OUTSIDE.search(its.text) for its in file)
+
+    @property
+    def standards(self) -> set[str]:
+        return self._judgement.standards
+
+    @cached_property
+    def references(self) -> set[str]:
+        """The functions and outer variables that the subject is held against."""
+        outer = (its for its in self._judgement.check if not its.function)
+        return self.standards & {name for its in outer for name in its.defines}
+
+    @cached_property
+    def comparers(self) -> set[str]:
+        """The functions that the check calls, and its standards."""
+        code = "\n".join(its.code for its in self._judgement.check)
+        return self.standards | {*re.findall(r"(\w+)\(", code)}
+
+    @cached_property
+    def _mentions(self) -> str:
+        commands = self._harness.commands
+        return "\n".join(its.text for its in (*commands, *self.statements))
+
+    def reads(self, path: str) -> bool:
+        """Whether it is data that the check names."""
+        pure = PurePosixPath(path)
+        if self.files.language(path) != "data":
+            return False
+        others = {*self.files.named_in(self._mentions)} - {path}
+        if not (others or self.entries or self._harness.starts_a_built_program):
+            return False  # The command shows this file and no other, so it is what is tested.
+        said = {*re.findall(r"[\w.+-]+", self._mentions)}
+        folders = {folder for folder in pure.parts[:-1] if f"{folder}/" in self._mentions}
+        folders |= {folder for folder in pure.parts[:-1] if f'"{folder}"' in self._mentions}
+        code = {
+            part
+            for its in others
+            for part in PurePosixPath(its).parts
+            if language_of(its) != "data"
+        }
+        return pure.name in said or bool(folders - code) or words.names_a_standard(path)
+
+    def would_import(self, path: str) -> bool:
+        """Whether Python would load such a file for the check, or before it."""
+        module = PurePosixPath(path.removesuffix("/__init__.py")).stem
+        imports = (its for entry in self.entries for its in self.files[entry])
+        wanted = {m[1] for its in imports if (m := re.match(r"(?:import|from) (\w+)", its.text))}
+        is_outside = module in wanted and not self.files.modules(module)
+        return path.endswith(".py") and (is_outside or module.endswith("customize"))
+
+
+def _always_fails(file: list[Statement]) -> bool:
+    """A script that ends in failure whatever it has started stands for the code itself."""
+    ending = re.compile(r"(?:(?!&&|\|\||\bif\b|\bcase\b).)*\bexit [1-9]\d*$")
+    return any(not its.parent and ending.match(its.code) for its in file)
+
+
+def _steers_pytest(statement: Statement) -> bool:
+    return statement.language == "data" and bool(_STEERS_PYTEST.match(statement.text))

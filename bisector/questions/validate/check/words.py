@@ -1,0 +1,61 @@
+"""What statements and names say, in the languages that fixtures are written in."""
+
+import re
+
+from bisector.questions.validate.check.outline import Statement
+
+ASSERTS = re.compile(
+    r"(?<!static_)\b\w*assert\w*|\b(?:ASSERT|EXPECT|CHECK|REQUIRE)_[A-Z]+\b"
+    r"|\b(?:CHECK|REQUIRE)\b(?=.*[=<>] )"
+)
+FAILS = re.compile(
+    r"\b(?:raise(?! SystemExit(?:\(0?\))?$)|throw|abort|fail)\b|(?:\b|_)exit\b(?![ (]*0?\)?(?:$|;| *\}))"
+)
+LEAVES = re.compile(
+    r"\b(?:return|continue|break|goto|_?exit|quit|\w*skip\w*|\w*SKIP\w*|xfail|SystemExit)\b"
+)
+ENDS_WELL = re.compile(
+    r"(?:\b(?:quick)?_?[Ee]xit|SystemExit|\bquit)[ (]+(?:0|EXIT_SUCCESS|\))|SystemExit$|\bGTEST_SKIP\b"
+    r"|\b(?:pytest|unittest|mark)\.(?:skip|xfail|importorskip)|\bSkipTest\b|\bSKIP\("
+)
+DROPS_ASSERTIONS = re.compile(
+    r"(?:-D ?|define |(?i:definitions) ?\([^)]*)NDEBUG|BUILD_TYPE\W+(?:Rel|MinSize)|PYTHONOPTIMIZE"
+    r"|(?:define|undef) assert\b"
+)
+SAYS_SKIPPED = re.compile(r"(?i)(?<!0 )\b(?:skip(?:ped|ping|s)?|waived|xfail(?:ed)?)\b(?![:= ]+0)")
+PRINTS = re.compile(r"\b(?:f?printf?|f?puts|echo|cout|cerr|write|log\w*|println)\b")
+READS_A_CLOCK = re.compile(
+    r"perf_counter|monotonic|timeit|time\.time|do_bench|clock|gettimeofday|EventRecord|ElapsedTime"
+)
+_ON_A_DEVICE = re.compile(
+    r"__global__|(?<!__host__ )__device__(?! __host__)|^@.*\b(?:n?jit|kernel)"
+)
+_STORES = re.compile(r"\] ?[-+*/|&]?=(?!=)|^\*\w+ ?[-+]?= |\.(?:append|push_back|store)\(")
+_STANDARD = re.compile(
+    r"ref(?:erences?|s)?|expect\w*|gold\w*|want\w*|oracle|baseline|truth|naive|desired"
+    r"|[ar]?tol(?:erances?|s)?|thresh\w*|allow\w*"
+)
+_LAUNCH = re.compile(r"(?:block|grid|thread|tile|warp|stage|stream|unroll|smem)s?|dim3")
+
+
+def _parts(name: str) -> list[str]:
+    return [part.lower() for part in re.findall(r"[A-Z]?[a-z]+3?|[A-Z]+(?![a-z])", name)]
+
+
+def names_a_standard(name: str) -> bool:
+    """Whether it is called a reference or a tolerance. This only tells two operands apart."""
+    return any(map(_STANDARD.fullmatch, _parts(name)))
+
+
+def names_a_launch(name: str) -> bool:
+    """Whether it says how the work is divided, and not how much there is."""
+    return any(map(_LAUNCH.fullmatch, _parts(name)))
+
+
+def stores(block: Statement) -> bool:
+    return any(_STORES.search(its.code) for its in block.block)
+
+
+def is_kernel(function: Statement, file: list[Statement]) -> bool:
+    decorator = file[max(0, file.index(function) - 1)].code
+    return bool(_ON_A_DEVICE.search(function.code) or _ON_A_DEVICE.match(decorator))

@@ -1,0 +1,153 @@
+"""Lets `fixed` through only if the patch does not owe it to a change in the check.
+
+Where the patch edits the check, the fix is built once more without those edits, and must do as
+well. A patch that leaves the check alone costs nothing here.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bisector.model.events import Build, Run, Trial
+from bisector.model.variant import FIX, Variant
+from bisector.strategy.controls.claim import Claim
+from bisector.strategy.controls.controlled import Claiming
+from bisector.strategy.metric.bench import NOISY, Bench, Wanted
+from bisector.strategy.metric.validate import CHECKING_RUNS
+from bisector.strategy.protocol import Load, Outlook, Plan
+from bisector.strategy.results import Results, runs_to_start
+from bisector.strategy.validate import ValidationConclusion, Verdict
+from bisector.strategy.validate_tests import arm_of, with_old_tests
+
+OLD_CHECK = Variant("fix_with_old_check")
+NO_ASSERTION = Variant("base_without_assertion")
+REMEDY = "if the bug is in the check itself, say which files are tests with --tests"
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """What the patch and the output of its runs suggest."""
+
+    hidden: str = ""
+    """Why the passes do not count, whatever a control might show."""
+    edits_check: bool = False
+    edits_only_check: bool = False
+    edits_only_invariants: bool = False
+    """Whether those edits are all to assertions that failed inside the code under test."""
+    edits_tests: bool = False
+    """Whether it changes old tests, as opposed to adding new ones."""
+
+
+class ValidationOfTheCheck:
+    def __init__(
+        self,
+        strategy: Claiming[ValidationConclusion],
+        suspect: Callable[[], Suspicion],
+        bench: Bench | None = None,
+    ) -> None:
+        """`suspect` is called once the fix has held. `bench` is given if the bug is a number."""
+        self._strategy, self._suspect, self._bench = strategy, suspect, bench
+        self._results: defaultdict[Variant, Results] = defaultdict(Results)
+
+    def _is_control(self, variant: Variant) -> bool:
+        is_old_tests = self._bench is not None and variant == with_old_tests(FIX)
+        return is_old_tests or arm_of(variant) in (OLD_CHECK, NO_ASSERTION)
+
+    def tell(self, event: Build | Run) -> None:
+        if not (isinstance(event, Run) and event.mode):
+            self._results[event.variant].add(event)
+        if self._bench:
+            self._bench.tell(event)
+        if not self._is_control(event.variant):
+            self._strategy.tell(event)
+
+    def ask(self, load: Load) -> Plan | ValidationConclusion:
+        step = self._strategy.ask(load)
+        if isinstance(step, Plan) or step.verdict != Verdict.FIXED:
+            return step
+        try:
+            doubt = self._doubt(self._suspect(), bool(step.why_old_tests), load)
+        except Wanted as run:
+            return run.plan(load)
+        if isinstance(doubt, Plan):
+            return doubt
+        if doubt:
+            return replace(step, verdict=Verdict.INCONCLUSIVE, reason=doubt, hunks_needed={})
+        return step
+
+    def _doubt(self, suspicion: Suspicion, has_old_tests: bool, load: Load) -> Plan | str:
+        """Why the patch proves nothing; empty if it does."""
+        if suspicion.hidden:
+            return suspicion.hidden
+        if suspicion.edits_check:
+            doubt = self._needs_its_edits(suspicion, has_old_tests, load)
+            if isinstance(doubt, str) and doubt and suspicion.edits_only_invariants:
+                control = with_old_tests(NO_ASSERTION) if has_old_tests else NO_ASSERTION
+                doubt = self._only_the_assertion_fails(control, load)
+            if doubt:
+                return doubt if isinstance(doubt, Plan) else f"{doubt}; {REMEDY}"
+        if self._bench and suspicion.edits_tests:
+            fate = self._fate(with_old_tests(FIX), load)
+            if fate and isinstance(fate, str):
+                return f"the patch edits tests, and with the old ones it {fate}; {REMEDY}"
+            return fate
+        return ""
+
+    def _needs_its_edits(self, suspicion: Suspicion, has_old_tests: bool, load: Load) -> Plan | str:
+        if suspicion.edits_only_check:
+            return "the patch changes only the check, and not the code that is checked"
+        controls = [] if has_old_tests else [OLD_CHECK]
+        controls += [with_old_tests(OLD_CHECK)] * (has_old_tests or suspicion.edits_tests)
+        for control in controls:
+            if isinstance(fate := self._fate(control, load), Plan):
+                return fate
+            if fate:
+                return f"the patch changes the check, and with the old check it {fate}"
+        if not self._bench:
+            return ""
+        without = self._bench.learn(FIX, OLD_CHECK, "worse")
+        if without.differs and self._bench.metric.loss(without.shift.change) > 0:
+            return "the patch changes the benchmark, and with the old one its number is worse"
+        return NOISY if without.differs is None else ""
+
+    def _only_the_assertion_fails(self, control: Variant, load: Load) -> Plan | str:
+        """A fix may remove an assertion that it makes needless, if another check sees the bug."""
+        fate = self._fate(control, load)
+        if isinstance(fate, Plan):
+            return fate
+        if self._results[control].failures:
+            return ""
+        return "the patch changes the assertion that failed, and nothing else shows the bug"
+
+    def _fate(self, control: Variant, load: Load) -> Plan | str:
+        """What goes wrong with it; empty once it has passed as often as the fix did."""
+        results = self._results[control]
+        if results.build is None:
+            return Plan((control,))
+        if results.failures:
+            return "still fails"
+        if results.blocked:
+            return "cannot be tested" if results.untestable else "does not build"
+        held = (len(self._results[its].readings) for its in (FIX, with_old_tests(FIX)))
+        missing = (CHECKING_RUNS if self._bench else max(held)) - len(results.readings)
+        if missing > 0 and self._bench:
+            raise Wanted(control)
+        if missing > 0:
+            return Plan((), tuple(runs_to_start(Trial(control), missing, load)))
+        return ""
+
+    @property
+    def compared(self) -> list[Variant]:
+        return list(self._strategy.compared)
+
+    def claim(self, conclusion: ValidationConclusion) -> Claim:
+        return self._strategy.claim(conclusion)
+
+    def give_up(self, reason: str) -> ValidationConclusion:
+        return self._strategy.give_up(reason)
+
+    def outlook(self, load: Load) -> Outlook:
+        busy = (*load.building, *(trial.variant for trial in load.running))
+        if any(map(self._is_control, busy)):
+            return Outlook("the fix has held; trying it without its changes to the check")
+        return self._strategy.outlook(load)
