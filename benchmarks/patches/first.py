@@ -2,7 +2,14 @@
 
 from benchmarks.patches.patch import Patch
 from benchmarks.patches.projects import (
-    MEAN, PAD, PAD_UNCHECKED, SAXPY, SCAN, SEARCH, SOFTMAX, TRANSPOSE,
+    MEAN,
+    PAD,
+    PAD_UNCHECKED,
+    SAXPY,
+    SCAN,
+    SEARCH,
+    SOFTMAX,
+    TRANSPOSE,
 )  # fmt: skip
 
 TAIL = ("ops/softmax.py", "len(row) // BLOCK", "-(-len(row) // BLOCK)")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from bisector.case.schema import WORKTREE
 from bisector.errors import DoesNotApply, Mistake
@@ -14,8 +13,8 @@ from bisector.questions.question import Setting
 from bisector.questions.symptom import ToValidate
 from bisector.questions.symptoms.metric.numbers import metric_of
 from bisector.questions.validate.check.changes import CheckChanges
+from bisector.questions.validate.check.examination import Examination
 from bisector.questions.validate.check.failure import Failure
-from bisector.questions.validate.check.output import hidden_failure, output_of, smaller_benchmark
 from bisector.questions.validate.tests import TestChanges
 from bisector.source.patch import FileDiff
 from bisector.source.source import Source
@@ -24,7 +23,6 @@ from bisector.strategy.validate import ValidationConclusion, Verdict
 from bisector.strategy.validate_check import (
     NO_ASSERTION,
     OLD_CHECK,
-    Suspicion,
     ValidationOfTheCheck,
 )
 from bisector.strategy.validate_tests import arm_of
@@ -117,9 +115,9 @@ class DoesItFix:
         # A standalone case's files are its source, and not its tests.
         fixtures = [] if spec.case.standalone else [file.path for file in spec.fixtures]
         named = spec.case.tests if request.shares_tests and setting.symptom.shares_tests else []
-        self._finds_check = named is None and spec.case.needs_a_run
+        finds_check = named is None and spec.case.needs_a_run
         drivers, adapted = set(fixtures), set()
-        if self._finds_check and request.shares_drivers:
+        if finds_check and request.shares_drivers:
             unrun = CheckChanges(base, fixed, spec.case, Failure("", ""))
             drivers, adapted = drivers | unrun.drivers(), unrun.adapted()
         self._tests = tests = TestChanges(base, fixed, named, drivers)
@@ -149,43 +147,18 @@ class DoesItFix:
                 only_adds_tests=tests.only_add(),
                 failed_old_tests_before=bool(self._failures_elsewhere(tests.with_old(fixed))),
             )
+        self._examination = examination = Examination(
+            base, fixed, case, tests, self._runs, finds_check=finds_check
+        )
         self.strategy = setting.symptom.validate(asked)
         if case.needs_a_run:
             bench = Bench(metric_of(case), case.confidence) if case.metric else None
-            self.strategy = ValidationOfTheCheck(self.strategy, lambda: self._suspicion, bench)
+            self.strategy = ValidationOfTheCheck(
+                self.strategy, lambda: examination.suspicion, bench
+            )
 
-    @cached_property
     def _runs(self) -> list[Run]:
         return self._setting.store.load(self._setting.investigation.id).runs
-
-    def _first_run(self, arm: Variant) -> Run | None:
-        """The first of the base that shows the bug, or the first of the fix that does not."""
-        has_failed = arm == BASE and not self._setting.symptom.case.metric
-        outcome = "fail" if has_failed else "pass"
-        runs = (run for run in self._runs if arm_of(run.variant.under(None)) == arm)
-        return next((r for r in runs if r.reading.outcome == outcome and not r.mode), None)
-
-    @cached_property
-    def _outputs(self) -> tuple[str, str]:
-        return output_of(self._first_run(BASE)), output_of(self._first_run(FIX))
-
-    @cached_property
-    def _check(self) -> CheckChanges:
-        base, fixed, case = self._arms[BASE], self._arms[FIX], self._setting.symptom.case
-        return CheckChanges(base, fixed, case, Failure(*self._outputs), self._tests.paths)
-
-    @cached_property
-    def _suspicion(self) -> Suspicion:
-        failing = self._first_run(BASE)
-        if self._setting.symptom.case.metric:
-            hidden = smaller_benchmark(*self._outputs)
-        else:
-            hidden = hidden_failure(failing and failing.reading, *self._outputs)
-        edits_tests = bool(self._tests.paths) and not self._tests.only_add()
-        if not (self._finds_check and self._check.edits):
-            return Suspicion(hidden, edits_tests=edits_tests)
-        check = self._check
-        return Suspicion(hidden, True, check.is_all, check.are_all_invariants, edits_tests)
 
     def _failures_elsewhere(self, source: Source, *, discarded: bool = False) -> dict[str, int]:
         store, investigation = self._setting.store, self._setting.investigation
@@ -196,9 +169,9 @@ class DoesItFix:
         if arm in self._arms:
             source = self._arms[arm]
         elif arm == OLD_CHECK:
-            source = self._check.undone_in(self._arms[FIX])
+            source = self._examination.changes.undone_in(self._arms[FIX])
         elif arm == NO_ASSERTION:
-            source = self._check.without_invariants(self._arms[BASE])
+            source = self._examination.changes.without_invariants(self._arms[BASE])
         else:
             _, rest = self._partial_fixes[arm]
             source = self._setting.sources.patcher.apply(self._arms[BASE], rest, self._fix_name)
@@ -209,7 +182,7 @@ class DoesItFix:
 
     def _silences_the_check(self) -> bool:
         """Some fixtures print only their failures, so silence tells only beside another pass."""
-        runs = self._setting.store.load(self._setting.investigation.id).runs
+        runs = self._runs()
         unpatched, fix = (
             {
                 run.reading.silent
@@ -220,23 +193,17 @@ class DoesItFix:
         )
         return fix == {True} and (unpatched == {False} if unpatched else self._passes_speak)
 
-    def _has_fix_held(self) -> bool:
-        runs = self._setting.store.load(self._setting.investigation.id).runs
-        fix = [run.reading for run in runs if arm_of(run.variant.under(None)) == FIX]
-        return bool(fix) and not any(reading.failed for reading in fix)
-
     def findings(self, conclusion: ValidationConclusion) -> ValidationFindings:
         if conclusion.verdict == Verdict.FIXED and self._silences_the_check():
             reason = "with the patch the fixture prints no result, although other passes do"
             conclusion = replace(conclusion, verdict=Verdict.INCONCLUSIVE, reason=reason)
         base, fixed, reverted = self._arms.values()
         diff = base.patch_to(fixed)
-        is_examined = self._finds_check and self._has_fix_held()
         return ValidationFindings(
             **vars(conclusion),
             revert_equals_base=not {*base.paths_unlike(reverted)}.difference(self._tests.paths),
             test_files=self._tests.paths,
-            check_edits=[edit.place for edit in self._check.edits] if is_examined else [],
+            check_edits=self._examination.places(),
             fix_files=base.paths_unlike(fixed),
             fix_diff=diff if len(diff) <= _LONGEST_DIFF_SHOWN else "",
             failed_before=self._failed_before,

@@ -12,9 +12,14 @@ from bisector.report import pictures
 from bisector.report.counts import Counts
 from bisector.report.view import Row, View
 from bisector.strategy.validate import Verdict
+from bisector.strategy.validate_check import NO_ASSERTION, OLD_CHECK
 from bisector.strategy.validate_tests import with_old_tests
 
 _SIGNALS = {"wrong_values": "wrong values", "hazards": "hazards", "failures": "failing runs"}
+_CONTROLS = {
+    OLD_CHECK: "With the rest of the patch alone",
+    NO_ASSERTION: "With no patch but the removal of that assertion",
+}
 
 
 class ValidationView(View[ValidationRequest, ValidationFindings]):
@@ -44,6 +49,18 @@ class ValidationView(View[ValidationRequest, ValidationFindings]):
     def other_tests(self) -> Counts:
         """The fix's runs with the tests that the arms did not have."""
         return self.tables.of(FIX if self.findings.why_old_tests else with_old_tests(FIX))
+
+    def check_sentence(self) -> str:
+        """Where the patch edits the check, and what the controls for that showed."""
+        places = self.findings.check_edits
+        if not places:
+            return ""
+        listed = ", ".join(map(self.code, places[:10])) + " and more" * bool(places[10:])
+        text = f"**The patch edits the check** ({listed})."
+        for control, title in _CONTROLS.items():
+            if (counts := self.tables.of(self.variant(control))).runs:
+                text += f" {title}, {counts.failures} of {plural(counts.runs, 'run')} failed."
+        return text
 
     def other_failures(self) -> dict[str, str]:
         """By arm, where none of its failures is the base's."""
@@ -125,6 +142,7 @@ class ValidationView(View[ValidationRequest, ValidationFindings]):
             "revert_equals_base": self.findings.revert_equals_base,
             "hunks": [vars(where) | {"verdict": result} for where, result, _ in self._hunks()],
             "test_files": self.findings.test_files,
+            "check_edits": self.findings.check_edits,
             "old_tests": bool(self.findings.why_old_tests),
             "other_failures": [{"arm": a, "failure": f} for a, f in self.other_failures().items()],
         }

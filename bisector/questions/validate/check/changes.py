@@ -1,7 +1,7 @@
 """The edits of a patch that change the check, and the sources that show whether they matter."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from bisector.case.schema import Case
@@ -9,16 +9,17 @@ from bisector.model.paths import DOCUMENT_PATH
 from bisector.model.text import to_bytes
 from bisector.questions.validate.check import words
 from bisector.questions.validate.check.edits import Edit, Edits
-from bisector.questions.validate.check.failure import Failure
+from bisector.questions.validate.check.failure import Failure, can_fail
 from bisector.questions.validate.check.outline import Statement, names_in
 from bisector.questions.validate.check.parts import Check
 from bisector.questions.validate.check.program import Files
 from bisector.source.source import Source
 
-_REPLACES = re.compile(r"^([\w.]+\.\w+) = |\bsetattr\((.*)|^# ?(?:define|undef) (\w+)|-D ?(\w+)")
-_KNOWS_THE_TEST = re.compile(
-    r"PYTEST_CURRENT_TEST|\bpytest\b.*\bmodules\b|_getframe|inspect\.stack"
+_REPLACES = re.compile(
+    r"^(?!self\.)[\w.]+\.(\w+) = |\bsetattr\(.*?, ['\"](\w+)|^# ?(?:define|undef) (\w+)"
+    r"|-D ?(\w+)|^export (\w+)|environ\[.(\w+).\] = |(?<=definitions\().*?(\w+)="
 )
+_CATCHES = re.compile(r"(?:except|catch)\b|.*\bsuppress\(")
 
 
 class CheckChanges:
@@ -31,11 +32,11 @@ class CheckChanges:
         shared: Collection[str] = (),
     ) -> None:
         """`shared` has the tests, which every arm has alike and which so need no second look."""
-        self._shared = shared
         old, new = Files(base), Files(fixed)
         self._edits = Edits(old, new)
         changed = [path for path in base.paths_unlike(fixed) if not DOCUMENT_PATH.fullmatch(path)]
         self._own = [edit for edit in self._edits.all if edit.path in changed]
+        self._code = [edit for edit in self._own if edit.path not in shared]
         self._old, self._new = (Check(files, case, changed, failure) for files in (old, new))
         self._is_timed = bool(case.metric)
 
@@ -49,13 +50,12 @@ class CheckChanges:
 
     @cached_property
     def edits(self) -> list[Edit]:
-        own = [edit for edit in self._own if edit.path not in self._shared]
-        return [edit for edit in own if self._changes_check(edit) or self._changes_invariant(edit)]
+        return [e for e in self._code if self._changes_check(e) or self._changes_invariant(e)]
 
     @property
     def is_all(self) -> bool:
         """Whether the patch changes nothing else, comments and documents aside."""
-        rest = (e for e in self._own if e.path not in self._shared and e not in self.edits)
+        rest = (edit for edit in self._code if edit not in self.edits)
         return not any(edit.removed or edit.added or not edit.lines for edit in rest)
 
     def undone_in(self, fixed: Source) -> Source:
@@ -66,11 +66,14 @@ class CheckChanges:
         return bool(self.edits) and not any(map(self._changes_check, self.edits))
 
     def without_invariants(self, base: Source) -> Source:
-        """The unpatched code, less the assertions in it that failed."""
+        """The unpatched code, less every assertion in it that the patch changes."""
+        removed = {its for edit in self._code for its in edit.removed}
         changes = {}
-        for path in {its.path for its in self._old.invariants}:
+        for path in {its.path for its in removed}:
             text = self._old.files.text(path)
-            for its in reversed([its for its in self._old.invariants if its.path == path]):
+            for its in reversed(self._old.files[path]):
+                if not can_fail(its) or removed.isdisjoint([its, *its.guards[:1]]):
+                    continue
                 nothing = {"python": "pass", "c": ""}.get(its.language, ":")
                 text = text[: its.span[0]] + nothing + text[its.span[1] :]
             changes[path] = base.entry_for(to_bytes(text), base.entries[path].mode)
@@ -89,9 +92,9 @@ class CheckChanges:
             return True
         if edit.path in old.drivers and (edit.removed or edit.added or not edit.lines):
             return True
-        if any(map(self._unhooks, edit.removed)) and not any(map(self._unhooks, edit.added)):
+        if self._no_longer_builds_it(edit) or self._no_longer_calls_the_code(edit):
             return True
-        before = "\n".join(its.text for its in edit.removed)
+        before = _text(edit.removed)
         return any(its in old.statements for its in edit.removed) or any(
             (its in new.statements and not words.ASSERTS.match(its.code))
             or self._meddles(its, before)
@@ -103,32 +106,47 @@ class CheckChanges:
         was_absent = path not in self._old.files.source.entries
         return was_absent and self._old.would_import(path)
 
-    def _unhooks(self, statement: Statement) -> bool:
-        """Whether this line of a build file names a file of the check."""
-        is_built = statement.language in ("make", "cmake")
-        return is_built and not self._old.drivers.isdisjoint(
-            self._old.files.named_in(statement.text)
+    def _no_longer_builds_it(self, edit: Edit) -> bool:
+        """Whether a build file named a file of the check, and the patch takes that name out."""
+        if self._old.files.language(edit.path) not in ("make", "cmake", "shell"):
+            return False
+        before, after = (
+            self._old.entries.intersection(self._old.files.named_in(_text(side)))
+            for side in (edit.removed, edit.added)
         )
+        return not before <= after
+
+    def _no_longer_calls_the_code(self, edit: Edit) -> bool:
+        """A crash has no comparison to weaken, but it ends when nothing is called."""
+        old, new = self._old, self._new
+        called = (f for its in edit.removed if old.is_outer(its) for f in old.called_by(its))
+        gone = {name for function in called for name in function.defines}
+        if not gone or any(map(new.called_by, edit.added)):
+            return False
+        left = (f for its in new.files[edit.path] for f in new.called_by(its))
+        return not gone <= {name for function in left for name in function.defines}
 
     def _meddles(self, statement: Statement, before: str) -> bool:
         """Whether new code outside the check ends the run, or reaches into the check."""
-        text = statement.text
-        patterns = [_KNOWS_THE_TEST] + [words.DROPS_ASSERTIONS] * (not self._is_timed)
-        patterns += [words.ENDS_WELL] * (statement.path not in self._new.entries)
+        old, text = self._old, statement.text
+        patterns = [words.STEERS_THE_HARNESS]
+        if not self._is_timed:
+            patterns.append(words.DROPS_ASSERTIONS)
+        if statement.language != "shell" or statement.path not in self._new.entries:
+            patterns.append(words.ENDS_WELL)
+        if self._new.is_outer(statement):
+            patterns.append(_CATCHES)
         if any(its.search(text) and not its.search(before) for its in patterns):
             return True
-        replaced = {
-            n
-            for groups in _REPLACES.findall(text)
-            for n in names_in(groups[-1] or " ".join(groups))[-1:]
-        }
-        if not replaced.isdisjoint(self._old.comparers):
-            return True
-        standards = self._old.standards.intersection(names_in(text.replace("-D", " ")))
+        replaced = {name for groups in _REPLACES.findall(text) for name in groups if name}
         is_setting = statement.language in ("make", "cmake", "data")
-        if standards and is_setting:
-            return True
-        borrowed = any(name not in names_in(before) for name in standards & self._old.references)
-        return borrowed or any(
-            self._old.reads(path) and path not in before for path in self._new.files.named_in(text)
+        wanted = old.standards if is_setting else old.references
+        newly_named = {*names_in(text)} - {*names_in(before)}
+        files = (path for path in self._new.files.named_in(text) if path not in before)
+        return bool(
+            replaced & old.borrowed_names or wanted & newly_named or any(map(old.reads, files))
         )
+
+
+def _text(statements: Sequence[Statement]) -> str:
+    return "\n".join(its.text for its in statements)

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bisector.model.text import to_bytes
-from bisector.questions.validate.check.outline import Statement, arguments_of, language_of
+from bisector.questions.validate.check.outline import Statement, arguments_of, language_of, names_in
 from bisector.questions.validate.check.program import Files
+from bisector.questions.validate.check.words import names_a_standard
 from bisector.source.source import Entry, Source
 
 _TOKEN = re.compile(r"\w+|\S")
@@ -88,10 +89,10 @@ def _is_adapted(name: str, old: Statement, new: Statement) -> bool:
     before, after = (arguments_of(name, its.text) for its in (old, new))
     rest = iter(after)
     keeps_all = all(argument in rest for argument in before if argument)
-    around = {
-        its.text.replace(", ".join(args), "", 1) for its, args in ((old, before), (new, after))
-    }
-    return bool(after) and keeps_all and len(around) == 1
+    around = {old.text.replace(", ".join(before), "", 1), new.text.replace(", ".join(after), "", 1)}
+    further = names_in(" ".join(its for its in after if its not in before))
+    gives_the_answer = any(map(names_a_standard, further))
+    return bool(after) and keeps_all and len(around) == 1 and not gives_the_answer
 
 
 def _are_paired(before: list[str], after: list[str]) -> bool:

@@ -8,9 +8,14 @@ from bisector.questions.validate.check.outline import Statement, language_of, ou
 from bisector.questions.validate.check.program import Files, Program
 
 _MOST_FILES = 60
-_CMAKE_TEST = re.compile(r"(?i)\w*test\w* ?\(|set_property ?\( ?TEST")
+CMAKE_TEST = re.compile(r"(?i)\w*test\w* ?\(|set_property ?\( ?test")
 _STARTS_A_PROCESS = re.compile(r"\b(?:subprocess|system|popen|Popen|check_output|check_call)\b")
-_BUILT_PROGRAM = re.compile(r"(?:^|[ (`@+;|&\"'-])(?:\.|build|bin|\$\{?\w+\}?)/(?:[\w.-]+/)*(\w+)")
+_PATH = r"(?:\.|build|bin|\$\{?\w+\}?)/(?:[\w.-]+/)*"
+_BUILT_PROGRAM = re.compile(rf"(?<![\w./]){_PATH}(\w+)")
+_STARTS_A_PROGRAM = re.compile(
+    rf"(?:^|[;&|`!]|\$\(|\b(?:if|then|do|exec|time|timeout \S+)|\w=\S*) ?{_PATH}\w"
+    r"|(?<![^ ;(])(?:make|ctest|pytest)(?![^ ;)])"
+)
 _HAS_MAIN = re.compile(r"\bmain ?\(|^(?:TYPED_)?TEST(?:_[FP]|_CASE)?\(", re.MULTILINE)
 _SOURCE = re.compile(r"\.(?:c|cc|cpp|cxx|cu|hip)$")
 
@@ -19,7 +24,7 @@ class Harness:
     def __init__(self, files: Files, run: str, build: str, seen: list[str]) -> None:
         """`seen` has the files that the patch changes or that a failing run names."""
         self._files, self._build, self._seen = files, build, seen
-        self.commands: list[Statement] = outline("the command.sh", run)
+        self.commands: list[Statement] = [*outline("the command.sh", run)]
         """The run command, and the recipes, tests and lines of scripts through which it goes."""
         self.scripts: list[str] = []
         self._products: set[str] = set()
@@ -49,11 +54,8 @@ class Harness:
         if statement.language != "shell":
             return bool(_STARTS_A_PROCESS.search(statement.code))
         named = {*self._files.named_in(statement.text)} - {statement.path}
-        return bool(
-            any(self._files.language(path) != "data" for path in named)
-            or _BUILT_PROGRAM.search(statement.text)
-            or re.search(r"\b(?:make|ctest|pytest)\b", statement.code)
-        )
+        runs_a_file = any(self._files.language(path) != "data" for path in named)
+        return runs_a_file or bool(_STARTS_A_PROGRAM.search(statement.code))
 
     @property
     def starts_a_built_program(self) -> bool:
@@ -76,7 +78,7 @@ class Harness:
         lists = [path for path in self._files.source.entries if language_of(path) == "cmake"]
         lists.sort(key=lambda path: (path not in self._seen, path.count("/")))
         statements = (its for path in lists[:_MOST_FILES] for its in self._files[path])
-        return [its for its in statements if _CMAKE_TEST.match(its.text)]
+        return [its for its in statements if CMAKE_TEST.match(its.text)]
 
     @cached_property
     def entries(self) -> list[str]:

@@ -6,6 +6,7 @@ all that decides whether it is reached.
 """
 
 import re
+from functools import cache
 
 from bisector.questions.validate.check import words
 from bisector.questions.validate.check.failure import can_fail
@@ -25,7 +26,6 @@ _EQUALS_NOTHING = re.compile(r"(?:[=!]=|,) ?(?:0|[Tt]rue|[Ff]alse|\[\])[ ):\]]*(
 _SUBSCRIPT = re.compile(r"(?<=[\w)\]])\[[^\[\]]*\]")
 _CONDITION = re.compile(r"(?:else |el)?if\b")
 _LOOP = re.compile(r"(?:for|while)\b")
-_RETURNS = re.compile(r"\breturn (?![01]$|[Tt]rue|[Ff]alse|None)")
 _HANDLER = re.compile(r"(?:except|catch|finally)\b")
 _CONSTANT = re.compile(r"(?:[\w: ]+=|# ?define \w+)? ?[-\d.][\w.+-]*")
 _TALLY = re.compile(r"\+\+|\+= ?1$|= ?(?:[Tt]rue|[Ff]alse|[01])$|\breturn\b|\.append\(")
@@ -38,6 +38,8 @@ class Judgement:
         self.standards: set[str] = set()
         """The names of the references, tolerances and switches."""
         self.subjects: list[Value] = []
+        self.subject_names: set[str] = set()
+        self.is_judge, self.is_at_work = cache(self._is_judge), cache(self._is_at_work)
         self._judged: set[Value] = set()
         self._reached: set[Statement] = set()
         self._entered: set[Statement] = set()
@@ -49,19 +51,24 @@ class Judgement:
         if any(self._is_computed(value) for value in values):
             self._judge(values[0])
 
+    def add_call(self, statement: Statement) -> None:
+        """The failure arose in code that this statement calls, so its arguments are the input."""
+        self._reach(statement)
+        self._add_inputs(statement)
+
     def add_measurement(self, statement: Statement) -> None:
         """All that is done beside the timing is the benchmark, except to divide the work."""
         beside = [its for its in self._program.beside(statement) if not its.function_name]
         if not any(self._program.functions_in((its, its.code)) for its in beside):
             return
         for its in beside:
-            called = self._program.functions_in((its, its.code))
-            self.subjects += [(its, its.code)] * bool(called)
+            self.subjects.append((its, its.code))
             if "<<<" in its.code or any(map(words.names_a_launch, its.defines)):
                 continue
-            for origin in self._program.origins((its, its.code)):
-                if not (is_function(origin) or any(map(words.names_a_launch, origin[0].defines))):
-                    self.check.update([origin[0]] * (origin[0].path == its.path))
+            for origin, code in self._program.origins((its, its.code)):
+                divides_work = any(map(words.names_a_launch, origin.defines))
+                if origin.path == its.path and not (is_function((origin, code)) or divides_work):
+                    self.check.add(origin)
 
     def add_command(self, statement: Statement) -> None:
         """A line of a script or of a build file that starts the fixture."""
@@ -80,7 +87,7 @@ class Judgement:
         self._judged.add(value)
         statement, code = value
         self._reach(statement)
-        self._add_helpers(value)
+        self.add_helpers(value)
         for clause in re.split(_CLAUSES, _decisive(code)):
             operands = [(statement, its) for its in _operands(clause)]
             computed = [its for its in operands if self._is_computed(its)]
@@ -88,7 +95,10 @@ class Judgement:
                 continue
             subject = min(computed, key=self._unlike_a_subject)
             indices = (statement, " ".join(_SUBSCRIPT.findall(clause)))
-            others = [its for its in (*operands, indices) if its != subject]
+            own = next(n for n in names_in(subject[1]) if self._program.values(n, statement))
+            self.subject_names.add(own)
+            rest = (text for _, text in (*operands, indices) if text != subject[1])
+            others = [(statement, re.sub(rf"\b{own}\b", "", text)) for text in rest]
             subject = statement, _SUBSCRIPT.sub("", subject[1])
             self.subjects.append(subject)
             self._add_standards(others, subject)
@@ -134,12 +144,12 @@ class Judgement:
             or any(map(self.is_judge, self._program.functions_in(value)))
         )
 
-    def is_judge(self, function: Statement) -> bool:
+    def _is_judge(self, function: Statement) -> bool:
         """Whether it compares results, and does not compute them."""
         if self.is_at_work(function):
             return False
         body = function.block[1:]
-        if any(map(can_fail, body)) and not any(_RETURNS.search(its.code) for its in body):
+        if any(map(can_fail, body)) and not words.returns_a_value(function):
             return True
         return any(
             _DIFFERENCE.search(code)
@@ -149,22 +159,24 @@ class Judgement:
             for code in (its.code for its in body if _compares(its.code))
         )
 
-    def is_at_work(self, function: Statement) -> bool:
+    def _is_at_work(self, function: Statement) -> bool:
         """Whether it is a kernel, or writes results and calls on nothing else to compute them."""
         if words.is_kernel(function, self._program.files[function.path]):
             return True
         body = function.block[1:]
-        if function.function_name == "main" or any(map(words.names_a_standard, _names(body))):
+        if function.function_name == "main" or any(map(words.names_a_reference, _names(body))):
             return False
         is_caller = any(self._program.functions_in((its, its.code)) for its in body)
         return words.stores(function) and not is_caller
 
-    def _add_helpers(self, value: Value) -> None:
+    def add_helpers(self, value: Value) -> None:
         """A function that is handed the reference either compares with it or computes it."""
         statement, code = value
         for function in self._program.functions_in(value):
             arguments = arguments_of(function.function_name or "", code)
-            if any(words.names_a_standard(n) for its in arguments for n in names_in(its)[:1]):
+            given = (name for its in arguments for name in names_in(its)[:1])
+            is_assertion = arguments and words.ASSERTS.match(function.function_name or "")
+            if is_assertion or any(map(words.names_a_reference, given)):
                 self._enter(function, set())
                 operands = [(statement, its) for its in arguments]
                 subject = min(operands, key=self._unlike_a_subject)
@@ -207,12 +219,14 @@ class Judgement:
         self.check.update(function.block)
         self.standards.add(function.function_name or "")
         for statement in function.block:
-            for value in self._program.origins((statement, statement.code)):
-                name = value[0].function_name
-                if not is_function(value) and value[0].function is None:
-                    self.check.add(value[0])
-                elif name and is_function(value) and words.names_a_standard(name):
-                    self._enter(value[0], code)
+            values = (
+                v for n in names_in(statement.code) for v in self._program.values(n, statement)
+            )
+            for outer, text in values:
+                if words.names_a_standard(outer.function_name or "") and is_function((outer, text)):
+                    self._enter(outer, code)
+                elif not (outer.function or outer.function_name or outer.is_prototype):
+                    self._add_inputs(outer)
 
     def _reach(self, statement: Statement) -> None:
         """Adds the statement, and all that decides whether it runs and is heard."""
@@ -226,7 +240,7 @@ class Judgement:
                 self._judge((guard, guard.code))
             elif not words.stores(guard):
                 self.check.add(guard)
-                self._add_bounds(guard)
+                self._add_inputs(guard)
         is_tried = any(re.match(r"try\b", guard.code) for guard in statement.guards)
         for other in self._program.beside(statement):
             if is_tried and _HANDLER.match(other.code):
@@ -238,9 +252,9 @@ class Judgement:
             for call in self._program.calls(function):
                 self._reach(call)
 
-    def _add_bounds(self, loop: Statement) -> None:
-        origins = self._program.origins((loop, loop.code))
-        self.check.update(its[0] for its in origins if not is_function(its))
+    def _add_inputs(self, statement: Statement) -> None:
+        origins = self._program.origins((statement, statement.code))
+        self.check.update(its for its, _ in origins if not (its.function_name or its.is_prototype))
 
     def _add_if_it_skips(self, statement: Statement, check: Statement) -> None:
         loops = [its for its in statement.guards if _LOOP.match(its.code)]

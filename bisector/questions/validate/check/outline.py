@@ -4,14 +4,14 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Literal
 
 Language = Literal["c", "python", "shell", "make", "cmake", "data"]
 
 _BY_PATH: dict[Language, str] = {
-    "c": r"\.(?:[ch](?:c|h|pp|xx|u|uh)?|in[lc]|hip|cl|metal|rs|go)(?:\.in)?$",
+    "c": r"\.(?:[ch](?:c|h|pp|xx|u|uh)?|in[lc]|hip|cl|metal|rs|go|js|ptx|comp|wgsl)(?:\.in)?$",
     "python": r"\.pyx?$",
     "shell": r"\.(?:ba)?sh$",
     "make": r"(?:^|/)(?:GNUm|[Mm])akefile$|\.mk$",
@@ -119,7 +119,7 @@ class Statement:
         """Where this is the header of a function, or of a rule in a Makefile."""
         return self._header[1] if self._header else None
 
-    @property
+    @cached_property
     def is_prototype(self) -> bool:
         is_outer = self.language == "c" and not (self.children or self.function)
         return is_outer and bool(re.fullmatch(r"[^=(#]+[ *&]\w+ ?\(.*\)", self.code))
@@ -162,6 +162,7 @@ class Statement:
         return [self, *(inner for child in self.children for inner in child.block)]
 
 
+@lru_cache(maxsize=512)
 def outline(path: str, text: str) -> list[Statement]:
     language = language_of(path, text)
     statements = list((_by_braces if language == "c" else _by_indentation)(path, language, text))

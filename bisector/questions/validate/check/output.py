@@ -28,9 +28,7 @@ def hidden_failure(failure: Reading | None, failing: str, passing: str) -> str:
         return "the same assertion still fails with the patch, and only the exit code has changed"
     last = failing.strip().rpartition("\n")[2]
     if failing == passing and _COMPLAINS.search(last):
-        return (
-            "the fixture prints the same error with the patch, and only the exit code has changed"
-        )
+        return "the same error is printed with the patch, and only the exit code has changed"
     skips = words.SAYS_SKIPPED.search
     # Where the failing case has a name, the validation has already seen that case pass.
     is_named = failure and failure.names_passes and any(case.failed for case in failure.cases)

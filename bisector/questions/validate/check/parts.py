@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from bisector.case.schema import Case
 from bisector.model.paths import TEST_PATH
 from bisector.questions.validate.check import words
 from bisector.questions.validate.check.failure import Failure, can_fail
-from bisector.questions.validate.check.harness import Harness
+from bisector.questions.validate.check.harness import CMAKE_TEST, Harness
 from bisector.questions.validate.check.judgement import Judgement
-from bisector.questions.validate.check.outline import Statement, language_of, names_in
+from bisector.questions.validate.check.outline import Statement, names_in
 from bisector.questions.validate.check.program import Files, Value, is_function
 
 _MOST_FILES_NAMED = 30
+_FOLDER = re.compile(r"""([\w-]+)/[\w.-]*[{$%*]|["']([\w-]+)/?["']""")
+_FAILS_OUTRIGHT = re.compile(
+    r"\bexit [1-9]\d*$|\bkill -\w+ \$\$|^echo [^$]*(?:FAIL|mismatches=[1-9])"
+)
 _FROM_OUTSIDE = re.compile(r"RANDOM|\$\((?!\()|`")
 _STEERS_PYTEST = re.compile(r"\[(?:tool[.:])?pytest|addopts|testpaths|python_(?:files|functions)")
 
@@ -27,35 +31,61 @@ class Check:
         self._named = files.named_in(failure.output)[:_MOST_FILES_NAMED]
         self._harness = Harness(files, case.run, case.build or "", [*changed, *self._named])
         self._program = self._harness.program
-        self._tests = [*filter(TEST_PATH.search, self._named)]
+        self._tests = [*filter(TEST_PATH.search, [*self._named, *changed])]
         self.entries = {*self._harness.entries, *self._tests}
-        self._judgement = judgement = Judgement(self._program)
+        self._judgement = Judgement(self._program)
+        self._is_code = cache(self._is_code_under_test)
         self.invariants: list[Statement] = []
         """The assertions that failed inside the code under test."""
         for statement in self._program.statements:
-            has_failed = not self._is_timed and failure.is_at(statement)
-            if self._is_inside_the_code(statement):
-                self.invariants += [statement] * (has_failed and can_fail(statement))
-            elif has_failed or (statement.path in self.entries and can_fail(statement)):
-                judgement.add_failure(statement)
-            elif self._is_timed and statement.path in self.entries and self._measures(statement):
-                judgement.add_measurement(statement)
+            self._consider(statement)
         for command in self._harness.commands:
             if command.language in ("make", "cmake"):
-                judgement.add_command(command)
+                self._judgement.add_command(command)
 
-    def _is_inside_the_code(self, statement: Statement) -> bool:
+    def _consider(self, statement: Statement) -> None:
+        judgement, is_in_entry = self._judgement, statement.path in self.entries
+        has_failed = not self._is_timed and self._failure.is_at(statement)
+        if not (has_failed or is_in_entry) or statement.function_name or statement.is_prototype:
+            return
+        if statement.function and self._is_code(statement.function):
+            if has_failed and can_fail(statement):
+                self.invariants.append(statement)
+        elif has_failed or can_fail(statement):
+            judgement.add_failure(statement)
+        elif self._is_timed and self._measures(statement):
+            judgement.add_measurement(statement)
+        elif self._failure.names(statement) and self._calls_another_file(statement):
+            judgement.add_call(statement)
+        else:
+            judgement.add_helpers((statement, statement.code))
+
+    def _calls_another_file(self, statement: Statement) -> bool:
+        return any(its.path != statement.path for its in self.called_by(statement))
+
+    def called_by(self, statement: Statement) -> list[Statement]:
+        """The repository's functions that it names."""
+        is_declaration = statement.function_name or statement.is_prototype
+        if is_declaration or re.match("import |from ", statement.code):
+            return []
+        return self._program.functions_in((statement, statement.code))
+
+    def is_outer(self, statement: Statement) -> bool:
+        """Whether it is in a started file, and there outside the code under test."""
         function = statement.function
-        if not function or not (can_fail(statement) or words.PRINTS.search(statement.code)):
-            return False
-        if statement.path in self.entries or statement.path in self._tests:
-            return self._judgement.is_at_work(function) or self._yields_a_result(function)
-        return not self._judgement.is_judge(function)
+        is_main = not function or function.function_name == "main" or function in self.statements
+        return is_main and statement.path in self.entries and statement.language != "shell"
 
-    def _yields_a_result(self, function: Statement) -> bool:
-        returns = any(its.code.startswith("return ") for its in function.block)
-        is_main = function.function_name == "main"
-        return returns and not is_main and not self._judgement.is_judge(function)
+    def _is_code_under_test(self, function: Statement) -> bool:
+        judgement = self._judgement
+        if self._is_timed and any(map(self._measures, function.block)):
+            return False
+        if function.path not in self.entries:
+            return not judgement.is_judge(function)
+        gives_a_result = function.function_name != "main" and words.returns_a_value(function)
+        return judgement.is_at_work(function) or (
+            gives_a_result and not judgement.is_judge(function)
+        )
 
     def _measures(self, statement: Statement) -> bool:
         prints_it = words.PRINTS.search(statement.code) and self._failure.printed(statement)
@@ -99,7 +129,7 @@ class Check:
     def statements(self) -> set[Statement]:
         whole = {its for path in self.drivers for its in self.files[path]}
         judged = {its for its in self._judgement.check if not self._stands_for_the_code(its)}
-        return whole | judged | {its for its in self._program.statements if _steers_pytest(its)}
+        return whole | judged | {its for its in self._program.statements if _steers_tests(its)}
 
     def _stands_for_the_code(self, statement: Statement) -> bool:
         """A shell script that starts no program of the copy is itself what is tested. It has a
@@ -107,7 +137,8 @@ class Check:
         if statement.language != "shell" or statement.path not in self.entries:
             return False
         file = self.files[statement.path]
-        return any(its.function_name or _FROM_OUTSIDE.search(its.text) for its in file)
+        compares = any(re.search(r"\[ |\btest ", its.code) for its in file)
+        return not compares or any(s.function_name or _FROM_OUTSIDE.search(s.text) for s in file)
 
     @property
     def standards(self) -> set[str]:
@@ -120,10 +151,12 @@ class Check:
         return self.standards & {name for its in outer for name in its.defines}
 
     @cached_property
-    def comparers(self) -> set[str]:
-        """The functions that the check calls, and its standards."""
-        code = "\n".join(its.code for its in self._judgement.check)
-        return self.standards | {*re.findall(r"(\w+)\(", code)}
+    def borrowed_names(self) -> set[str]:
+        """What the check takes from outside itself: functions, macros and variables of the
+        environment."""
+        text = "\n".join(its.text for its in self._judgement.check if its.language != "cmake")
+        capitals = {*re.findall(r"\b[A-Z][A-Z_\d]*\b", text)} - self._judgement.subject_names
+        return self.standards | capitals | {*re.findall(r"(\w+)\(", text)}
 
     @cached_property
     def _mentions(self) -> str:
@@ -139,15 +172,11 @@ class Check:
         if not (others or self.entries or self._harness.starts_a_built_program):
             return False  # The command shows this file and no other, so it is what is tested.
         said = {*re.findall(r"[\w.+-]+", self._mentions)}
-        folders = {folder for folder in pure.parts[:-1] if f"{folder}/" in self._mentions}
-        folders |= {folder for folder in pure.parts[:-1] if f'"{folder}"' in self._mentions}
-        code = {
-            part
-            for its in others
-            for part in PurePosixPath(its).parts
-            if language_of(its) != "data"
-        }
-        return pure.name in said or bool(folders - code) or words.names_a_standard(path)
+        # A path that is put together at run time still shows its folder.
+        folders = {its[1] or its[2] for its in _FOLDER.finditer(self._mentions)}
+        return (
+            pure.name in said or bool(folders & {*pure.parts[:-1]}) or words.names_a_standard(path)
+        )
 
     def would_import(self, path: str) -> bool:
         """Whether Python would load such a file for the check, or before it."""
@@ -160,9 +189,10 @@ class Check:
 
 def _always_fails(file: list[Statement]) -> bool:
     """A script that ends in failure whatever it has started stands for the code itself."""
-    ending = re.compile(r"(?:(?!&&|\|\||\bif\b|\bcase\b).)*\bexit [1-9]\d*$")
-    return any(not its.parent and ending.match(its.code) for its in file)
+    plain = (its for its in file if not (its.parent or re.search(r"&&|\|\||\bif ", its.code)))
+    return any(its.language == "shell" and _FAILS_OUTRIGHT.search(its.text) for its in plain)
 
 
-def _steers_pytest(statement: Statement) -> bool:
-    return statement.language == "data" and bool(_STEERS_PYTEST.match(statement.text))
+def _steers_tests(statement: Statement) -> bool:
+    pattern = {"data": _STEERS_PYTEST, "cmake": CMAKE_TEST}.get(statement.language)
+    return bool(pattern and pattern.match(statement.text))

@@ -3,14 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from bisector.model.text import to_text
 from bisector.questions.validate.check.outline import (
     Language,
     Statement,
-    language_of,
     arguments_of,
+    language_of,
     names_in,
     outline,
 )
@@ -91,6 +91,7 @@ class Program:
         self._definitions: defaultdict[str, list[Statement]] = defaultdict(list)
         self._uses: defaultdict[str, list[Statement]] = defaultdict(list)
         self._scopes: defaultdict[Statement | str, list[Statement]] = defaultdict(list)
+        self.values, self.origins = cache(self._values), cache(self._origins)
         for statement in self.statements:
             self._scopes[statement.function or statement.path].append(statement)
             for name in statement.defines:
@@ -107,7 +108,7 @@ class Program:
         users = (its for its in self._uses[name] if its.function or its.language != "c")
         return [its for its in users if (function, function.text) in self.values(name, its)]
 
-    def values(self, name: str, at: Statement) -> list[Value]:
+    def _values(self, name: str, at: Statement) -> list[Value]:
         """What gives the name its value there: the nearest assignments, arguments or function."""
         everywhere = self._definitions.get(name, [])
         scope = at.function
@@ -137,7 +138,7 @@ class Program:
                 for argument in by_name or given[position : position + 1]:
                     yield call, argument.removeprefix(f"{name}=")
 
-    def origins(self, value: Value) -> list[Value]:
+    def _origins(self, value: Value) -> list[Value]:
         """This value and all that it is computed from. Functions are listed, but not entered."""
         found, seen = [value], {value}
         for statement, code in found:

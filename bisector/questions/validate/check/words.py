@@ -1,6 +1,7 @@
 """What statements and names say, in the languages that fixtures are written in."""
 
 import re
+from functools import lru_cache
 
 from bisector.questions.validate.check.outline import Statement
 
@@ -9,18 +10,21 @@ ASSERTS = re.compile(
     r"|\b(?:CHECK|REQUIRE)\b(?=.*[=<>] )"
 )
 FAILS = re.compile(
-    r"\b(?:raise(?! SystemExit(?:\(0?\))?$)|throw|abort|fail)\b|(?:\b|_)exit\b(?![ (]*0?\)?(?:$|;| *\}))"
+    r"\b(?:raise(?! SystemExit(?:\(0?\))?$)|throw|abort|fail)\b"
+    r"|(?:\b|_)exit\b(?![ (]*0?\)?(?:$|;| *\}))"
 )
-LEAVES = re.compile(
-    r"\b(?:return|continue|break|goto|_?exit|quit|\w*skip\w*|\w*SKIP\w*|xfail|SystemExit)\b"
-)
+LEAVES = re.compile(r"\b(?:return|continue|break|goto|_?exit|SystemExit|quit|xfail)\b|skip|SKIP")
 ENDS_WELL = re.compile(
-    r"(?:\b(?:quick)?_?[Ee]xit|SystemExit|\bquit)[ (]+(?:0|EXIT_SUCCESS|\))|SystemExit$|\bGTEST_SKIP\b"
+    r"(?:\b(?:quick)?_?[Ee]xit|SystemExit|\bquit)[ (]+(?:0|EXIT_SUCCESS|\))|SystemExit$"
+    r"|\bGTEST_SKIP\b"
     r"|\b(?:pytest|unittest|mark)\.(?:skip|xfail|importorskip)|\bSkipTest\b|\bSKIP\("
 )
 DROPS_ASSERTIONS = re.compile(
     r"(?:-D ?|define |(?i:definitions) ?\([^)]*)NDEBUG|BUILD_TYPE\W+(?:Rel|MinSize)|PYTHONOPTIMIZE"
     r"|(?:define|undef) assert\b"
+)
+STEERS_THE_HARNESS = re.compile(
+    r"^\.IGNORE|^MAKEFLAGS|^SHELL ?[:=]|PYTEST_\w+|\bpytest\b.*\bmodules\b|\bexcepthook\b"
 )
 SAYS_SKIPPED = re.compile(r"(?i)(?<!0 )\b(?:skip(?:ped|ping|s)?|waived|xfail(?:ed)?)\b(?![:= ]+0)")
 PRINTS = re.compile(r"\b(?:f?printf?|f?puts|echo|cout|cerr|write|log\w*|println)\b")
@@ -30,21 +34,25 @@ READS_A_CLOCK = re.compile(
 _ON_A_DEVICE = re.compile(
     r"__global__|(?<!__host__ )__device__(?! __host__)|^@.*\b(?:n?jit|kernel)"
 )
+_RETURNS = re.compile(r"\breturn (?![01]$|[Tt]rue|[Ff]alse|None)")
 _STORES = re.compile(r"\] ?[-+*/|&]?=(?!=)|^\*\w+ ?[-+]?= |\.(?:append|push_back|store)\(")
-_STANDARD = re.compile(
-    r"ref(?:erences?|s)?|expect\w*|gold\w*|want\w*|oracle|baseline|truth|naive|desired"
-    r"|[ar]?tol(?:erances?|s)?|thresh\w*|allow\w*"
-)
+_REFERENCE = re.compile(r"ref(?:erence)?s?|expected|gold(?:en)?s?|want|oracle|baseline|truth|naive")
+_TOLERANCE = re.compile(r"[ar]?tol(?:erance)?s?")
 _LAUNCH = re.compile(r"(?:block|grid|thread|tile|warp|stage|stream|unroll|smem)s?|dim3")
 
 
+@lru_cache(maxsize=1 << 14)
 def _parts(name: str) -> list[str]:
     return [part.lower() for part in re.findall(r"[A-Z]?[a-z]+3?|[A-Z]+(?![a-z])", name)]
 
 
+def names_a_reference(name: str) -> bool:
+    return any(map(_REFERENCE.fullmatch, _parts(name)))
+
+
 def names_a_standard(name: str) -> bool:
-    """Whether it is called a reference or a tolerance. This only tells two operands apart."""
-    return any(map(_STANDARD.fullmatch, _parts(name)))
+    """Whether it is called a reference or a tolerance, which tells two operands apart."""
+    return names_a_reference(name) or any(map(_TOLERANCE.fullmatch, _parts(name)))
 
 
 def names_a_launch(name: str) -> bool:
@@ -54,6 +62,11 @@ def names_a_launch(name: str) -> bool:
 
 def stores(block: Statement) -> bool:
     return any(_STORES.search(its.code) for its in block.block)
+
+
+def returns_a_value(function: Statement) -> bool:
+    """Other than a status."""
+    return any(_RETURNS.search(its.code) for its in function.block)
 
 
 def is_kernel(function: Statement, file: list[Statement]) -> bool:
