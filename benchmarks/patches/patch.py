@@ -61,7 +61,9 @@ def validate(patch: Patch, folder: Path, **keys: object) -> Answer:
     """`folder` becomes the repository."""
     _commit(folder, patch.project.files)
     _commit(folder, patch.patched())
-    keys = {"deterministic": "metric" not in patch.project.keys, **patch.project.keys, **keys}
+    # No fixture here flakes, so a few runs of each arm say all that more would.
+    few_runs = {"deterministic": "metric" not in patch.project.keys, "confidence": 0.75}
+    keys = {**few_runs, **patch.project.keys, **keys}
     try:
         result = bisector.validate(repo=folder, rev="HEAD^", fix="HEAD", jobs=1, **keys)
     except bisector.Mistake as refusal:

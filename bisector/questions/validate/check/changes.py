@@ -41,11 +41,12 @@ class CheckChanges:
         self._is_timed = bool(case.metric)
 
     def drivers(self) -> set[str]:
-        """The changed files that were all check before the patch, and still are."""
-        return {edit.path for edit in self._own} & self._old.drivers & self._new.drivers
+        """The changed files that were all check before the patch and still are, and its data."""
+        paths = {edit.path for edit in self._own}
+        return paths & self._old.drivers & self._new.drivers | {*filter(self._old.reads, paths)}
 
     def adapted(self) -> set[str]:
-        """The files that had to follow a change in a function's parameters."""
+        """The files that had to follow a change in a function's name or parameters."""
         return {edit.path for edit in self._own if self._edits.only_adapts(edit)}
 
     @cached_property

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
 
 from bisector.model.text import to_bytes
 from bisector.questions.validate.check.outline import Statement, arguments_of, language_of, names_in
@@ -65,24 +67,35 @@ class Edits:
         return source.changed(changes)
 
     def only_adapts(self, edit: Edit) -> bool:
-        """Whether it only gives a function the further arguments that the patch makes it need."""
+        """Whether it only follows a function that the patch renames or gives more parameters."""
         if not edit.removed or len(edit.removed) != len(edit.added):
             return False
-        return all(
-            any(_is_adapted(name, old, new) for name in self._with_new_parameters())
-            for old, new in zip(edit.removed, edit.added, strict=True)
-        )
+        pairs = zip(edit.removed, edit.added, strict=True)
+        return all(self._follows(old, new) for old, new in pairs)
 
-    def _with_new_parameters(self) -> set[str]:
-        def needs(statements: list[Statement]) -> dict[str, int]:
-            functions = (its for its in statements if its.function_name)
+    def _follows(self, old: Statement, new: Statement) -> bool:
+        before, after = self._needed_arguments
+        longer = (name for name in before if after.get(name, 0) > before[name])
+        if any(_is_adapted(name, old, new) for name in longer):
+            return True
+        words = [_TOKEN.findall(its.text) for its in (old, new)]
+        changed = {pair for pair in zip_longest(*words) if pair[0] != pair[1]}
+        gone, come = before.keys() - after.keys(), after.keys() - before.keys()
+        return bool(changed) and all(one in gone and other in come for one, other in changed)
+
+    @cached_property
+    def _needed_arguments(self) -> tuple[dict[str, int], dict[str, int]]:
+        """By the name of each function whose header the patch changes: before it, and after."""
+
+        def needs(statements: Iterator[Statement]) -> dict[str, int]:
             return {
-                f.function_name or "": sum("=" not in p for p in f.parameters) for f in functions
+                its.function_name: sum("=" not in parameter for parameter in its.parameters)
+                for its in statements
+                if its.function_name and not names_a_standard(its.function_name)
             }
 
-        old = needs([its for edit in self.all for its in edit.removed])
-        new = needs([its for edit in self.all for its in edit.added])
-        return {name for name in old if new.get(name, 0) > old[name]}
+        removed = (its for edit in self.all for its in edit.removed)
+        return needs(removed), needs(its for edit in self.all for its in edit.added)
 
 
 def _is_adapted(name: str, old: Statement, new: Statement) -> bool:

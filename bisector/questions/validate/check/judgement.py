@@ -8,21 +8,15 @@ all that decides whether it is reached.
 import re
 from functools import cache
 
-from bisector.questions.validate.check import words
+from bisector.questions.validate.check import comparison, words
 from bisector.questions.validate.check.failure import can_fail
 from bisector.questions.validate.check.outline import (
     Statement,
     arguments_of,
     names_in,
-    split_at_closing,
 )
 from bisector.questions.validate.check.program import Program, Value, is_function
 
-_CLAUSES = r"&&|\|\||\b(?:and|or|if|else|for)\b|[?;]"
-_OPERATOR = re.compile(r"[=!]=|<=|>=| [<>] | -(?:eq|ne|[lg][te]) | = (?=.*\])")
-_DIFFERENCE = re.compile(r"(?:abs\w*|norm)\(.* - | - .*\)\.(?:abs|max)\(")
-_COMPARES = re.compile(r"\b(?:\w*(?:close|[Ee]qual|cmp)\w*|(?:ASSERT|EXPECT|CHECK)_(?!TRUE)\w+)\(")
-_EQUALS_NOTHING = re.compile(r"(?:[=!]=|,) ?(?:0|[Tt]rue|[Ff]alse|\[\])[ ):\]]*(?:$|,)")
 _SUBSCRIPT = re.compile(r"(?<=[\w)\]])\[[^\[\]]*\]")
 _CONDITION = re.compile(r"(?:else |el)?if\b")
 _LOOP = re.compile(r"(?:for|while)\b")
@@ -73,7 +67,8 @@ class Judgement:
     def add_command(self, statement: Statement) -> None:
         """A line of a script or of a build file that starts the fixture."""
         self.check.update([statement, *statement.guards])
-        for name in re.findall(r"\$[({]?(\w+)", statement.text):
+        switches = (its.code for its in statement.guards if not its.function_name)
+        for name in (*re.findall(r"\$[({]?(\w+)", statement.text), *names_in(" ".join(switches))):
             for value in self._program.values(name, statement):
                 self.check.update(its for its, _ in self._program.origins(value))
 
@@ -88,8 +83,8 @@ class Judgement:
         statement, code = value
         self._reach(statement)
         self.add_helpers(value)
-        for clause in re.split(_CLAUSES, _decisive(code)):
-            operands = [(statement, its) for its in _operands(clause)]
+        for clause in comparison.clauses(code):
+            operands = [(statement, its) for its in comparison.operands(clause)]
             computed = [its for its in operands if self._is_computed(its)]
             if not computed:
                 continue
@@ -103,7 +98,7 @@ class Judgement:
             self.subjects.append(subject)
             self._add_standards(others, subject)
             self._add_handover(subject)
-            if not _DIFFERENCE.search(clause) and not _equals_a_result(clause):
+            if comparison.may_test_a_verdict(clause):
                 self._follow_verdict(subject)
 
     def _add_handover(self, subject: Value) -> None:
@@ -114,17 +109,27 @@ class Judgement:
         if any(map(program.functions_in, near)):
             self.check.update(statement for statement, _ in near)
 
-    def _unlike_a_subject(self, operand: Value) -> tuple[bool, bool, bool]:
-        origins = self._program.origins((operand[0], _SUBSCRIPT.sub("", operand[1])))
-        names = [name for name in names_in(operand[1]) if self._program.values(name, operand[0])]
-        is_constant = all(_CONSTANT.fullmatch(code) for _, code in origins[1:])
-        is_named = bool(names) and words.names_a_standard(names[0])
-        return is_named, is_constant, not any(map(is_function, origins))
+    def _unlike_a_subject(self, operand: Value) -> tuple[bool, ...]:
+        """The least of the operands by this key is the subject; of equals, the first."""
+        program = self._program
+        origins = program.origins((operand[0], _SUBSCRIPT.sub("", operand[1])))
+        names = [name for name in names_in(operand[1]) if program.values(name, operand[0])]
+        direct = (its for its in (operand, *self._direct(operand)) if not is_function(its))
+        return (
+            bool(names) and words.names_a_standard(names[0]),
+            all(_CONSTANT.fullmatch(code) for _, code in origins[1:]),
+            not any(map(program.functions_in, direct)),
+        )
+
+    def _direct(self, value: Value) -> list[Value]:
+        """What gives the first of its names that the repository defines its value."""
+        values = (self._program.values(name, value[0]) for name in names_in(value[1]))
+        return next(filter(None, values), [])
 
     def _follow_verdict(self, subject: Value) -> None:
         """A count of mismatches, an error or a flag comes from an earlier comparison."""
         for name in names_in(subject[1]):
-            for value in self._program.values(name, subject[0]):
+            for value in self._program.setters(name, subject[0]):
                 statement = value[0]
                 if is_function(value):
                     returns = [its for its in statement.block if re.search(r"\breturn\b", its.code)]
@@ -139,7 +144,7 @@ class Judgement:
             return False
         is_guarded = any(_CONDITION.match(its.code) for its in statement.guards[:1])
         return bool(
-            _compares(code)
+            comparison.compares(code)
             or (is_guarded and _TALLY.search(code))
             or any(map(self.is_judge, self._program.functions_in(value)))
         )
@@ -149,15 +154,11 @@ class Judgement:
         if self.is_at_work(function):
             return False
         body = function.block[1:]
-        if any(map(can_fail, body)) and not words.returns_a_value(function):
-            return True
-        return any(
-            _DIFFERENCE.search(code)
-            or _COMPARES.search(code)
-            or any(map(words.names_a_standard, names_in(code)))
-            or re.search(r"\] [!=]= ", code)
-            for code in (its.code for its in body if _compares(its.code))
-        )
+        complains = any(can_fail(its) or words.PRINTS.search(its.code) for its in body)
+        gives_a_result = words.returns_a_value(function) or words.stores(function)
+        launches = any("<<<" in its.code for its in body)
+        only_complains = complains and not (gives_a_result or launches)
+        return only_complains or any(comparison.compares_results(its.code) for its in body)
 
     def _is_at_work(self, function: Statement) -> bool:
         """Whether it is a kernel, or writes results and calls on nothing else to compute them."""
@@ -190,8 +191,8 @@ class Judgement:
         standards = [*standards, *((subject[0], name) for name in named)]
         origins = [its for value in standards for its in program.origins(value)]
         # What both sides come from is an input. A function that the subject calls is the code.
-        own = (its for its in tested if its not in origins and not is_function(its))
-        code = {function for its in own for function in program.functions_in(its)}
+        own = [*self._direct(subject), *(its for its in tested if its not in origins)]
+        code = {f for its in own if not is_function(its) for f in program.functions_in(its)}
         code = {its for its in code if not words.names_a_standard(its.function_name or "")}
         for value in origins:
             if is_function(value):
@@ -219,9 +220,8 @@ class Judgement:
         self.check.update(function.block)
         self.standards.add(function.function_name or "")
         for statement in function.block:
-            values = (
-                v for n in names_in(statement.code) for v in self._program.values(n, statement)
-            )
+            names = names_in(statement.code)
+            values = (its for name in names for its in self._program.values(name, statement))
             for outer, text in values:
                 if words.names_a_standard(outer.function_name or "") and is_function((outer, text)):
                     self._enter(outer, code)
@@ -280,35 +280,3 @@ class Judgement:
 
 def _names(statements: list[Statement]) -> list[str]:
     return [name for its in statements for name in names_in(its.code)]
-
-
-def _decisive(code: str) -> str:
-    """The condition of an `if`; or the statement, less a loop's header and what it assigns to."""
-    if loop := re.match(r"for ?\(", code):
-        code = split_at_closing(code[loop.end() :])[1].strip()
-    if condition := re.match(r"(?:else )?if ?\(", code):
-        inside, rest = split_at_closing(code[condition.end() :])
-        if not rest.endswith(":"):
-            return inside
-    return re.sub(r"^[\w:<>*& ]+? ?[-+|&]?=(?!=)", "", code)
-
-
-def _equals_a_result(clause: str) -> bool:
-    """Whether it asks for a particular value, as opposed to a bound, zero or truth."""
-    is_equality = _COMPARES.search(clause) or re.search(r"[=!]=", clause)
-    return bool(is_equality) and not _EQUALS_NOTHING.search(clause)
-
-
-def _compares(code: str) -> bool:
-    code = _decisive(code)
-    return any(its.search(code) for its in (_OPERATOR, _DIFFERENCE, _COMPARES))
-
-
-def _operands(clause: str) -> list[str]:
-    if call := _COMPARES.search(clause):
-        arguments = arguments_of(call[0][:-1], clause)
-        receiver = clause[: call.start()]
-        return [receiver, *arguments] if receiver.endswith(".") else arguments
-    sides = _OPERATOR.split(clause)
-    halves = (side.split(" - ") if _DIFFERENCE.search(side) else [side] for side in sides)
-    return [operand for its in halves for operand in its]

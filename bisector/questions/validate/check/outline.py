@@ -25,6 +25,7 @@ _C_TOKEN = re.compile(
 _TOKEN = re.compile(rf"(?P<comment>(?<!\S)#[^\n]*|\\\n)|{_LONG_STRING}|{_STRING}|\w+|.", re.S)
 _LITERAL = re.compile(rf"(?:\b[rfb]{{1,2}})?(?:{_LONG_STRING}|{_STRING})", re.S)
 _INTERPOLATED = re.compile(r"\$\([^)]*\)|\$\{?\w+|(?<=\{)[^{}:!]+")
+_CONTROL = re.compile(r"\s*(?:else\s+)?(?:if|for|while)\b")
 _NAME = re.compile(r"(?<![\w])[A-Za-z_]\w*")
 _FUNCTION: dict[Language, str] = {
     "c": r"(?!(?:if|else|for|while|switch|catch)\b)(?:__\w+__\(.*?\)|[^=(])*?(\w+) ?\((.*)\)[^=]*$",
@@ -36,7 +37,7 @@ _ASSIGNMENT = re.compile(
     r"\b(\w+)(?:\[[^=]*\])* ?(?:[-+*/|&:?]?=(?!=)|\+\+)|\+\+(\w+)"
     r"|^# ?define (\w+)|^(?:set|option) ?\( ?(\w+)|^for (\w+) in\b|\bas (\w+)"
 )
-_DECLARATION = re.compile(r"(?!return|else)[\w:]+(?:<.*?>)?[ *&]+(\w+) ?[(\[{]")
+_TYPE = re.compile(r"(?!(?:return|else|delete|throw|case)\b)(?:[\w:]+(?:<[^()]*>)?[ *&]+)+(?=\w)")
 _UNPACKING = re.compile(r"(?:for )?((?:\w+, ?)+\w+) (?:=|in) ")
 
 
@@ -138,8 +139,11 @@ class Statement:
         # In Python a name before `=` inside brackets is a keyword argument.
         code = re.sub(r"\(.*\)", "()", self.code) if is_python else self.code
         found = {name for groups in _ASSIGNMENT.findall(code) for name in groups if name}
-        if several := (_UNPACKING if is_python else _DECLARATION).match(code):
-            found.update(names_in(several[1]) if self.language in ("c", "python") else ())
+        if is_python and (several := _UNPACKING.match(code)):
+            found.update(names_in(several[1]))
+        if self.language == "c" and (kind := _TYPE.match(code)):
+            declared = split_at_commas(code[kind.end() :])
+            found.update(name for its in declared for name in names_in(its)[:1])
         return found
 
     @cached_property
@@ -183,6 +187,8 @@ def _joined(path: str, language: Language, tokens: list[re.Match[str]]) -> State
 
 def _by_braces(path: str, language: Language, text: str) -> Iterator[Statement]:
     blocks: list[Statement | None] = [None]
+    # The headers whose body has not begun, or is one statement with no braces around it.
+    headers: list[Statement] = []
     conditionals: list[Statement] = []
     tokens: list[re.Match[str]] = []
     depth, previous = 0, ""
@@ -197,19 +203,25 @@ def _by_braces(path: str, language: Language, text: str) -> Iterator[Statement]:
             elif re.match(r"# ?endif", word):
                 del conditionals[-1:]
             yield directive
-        elif not depth and word in ";{}" and (word, previous) != ("{", "="):
-            if statement := _joined(path, language, tokens):
-                statement.parent, statement.conditionals = blocks[-1], tuple(conditionals)
-                yield statement
-            if word == "{":
-                blocks.append(statement or blocks[-1])
-            elif word == "}" and blocks[1:]:
-                blocks.pop()
-            tokens = []
-        else:
+            continue
+        is_end = not depth and word in ";{}" and (word, previous) != ("{", "=")
+        previous = previous if word.isspace() else word
+        if not is_end:
             depth = max(0, depth + (word in "([{") - (word in ")]}"))
             tokens.append(token)
-        previous = previous if word.isspace() else word
+        is_header = word == ")" and not depth and _CONTROL.match("".join(t[0] for t in tokens[:9]))
+        if not (is_end or is_header):
+            continue
+        if statement := _joined(path, language, tokens):
+            statement.parent = headers[-1] if headers else blocks[-1]
+            statement.conditionals = tuple(conditionals)
+            headers.append(statement)
+            yield statement
+        if word == "{":
+            blocks.append(headers[-1] if headers else blocks[-1])
+        elif word == "}" and blocks[1:]:
+            blocks.pop()
+        tokens, headers = [], headers if is_header else []
 
 
 def _by_indentation(path: str, language: Language, text: str) -> Iterator[Statement]:

@@ -13,6 +13,7 @@ from bisector.questions.validate.check.harness import CMAKE_TEST, Harness
 from bisector.questions.validate.check.judgement import Judgement
 from bisector.questions.validate.check.outline import Statement, names_in
 from bisector.questions.validate.check.program import Files, Value, is_function
+from bisector.questions.validate.check.scaffold import scaffold
 
 _MOST_FILES_NAMED = 30
 _FOLDER = re.compile(r"""([\w-]+)/[\w.-]*[{$%*]|["']([\w-]+)/?["']""")
@@ -39,7 +40,9 @@ class Check:
         """The assertions that failed inside the code under test."""
         for statement in self._program.statements:
             self._consider(statement)
-        for command in self._harness.commands:
+        macros = {*filter(str.isupper, self.standards)}
+        settings = [its for its in self._program.statements if macros & _macros_in(its)]
+        for command in (*self._harness.commands, *settings):
             if command.language in ("make", "cmake"):
                 self._judgement.add_command(command)
 
@@ -129,6 +132,9 @@ class Check:
     def statements(self) -> set[Statement]:
         whole = {its for path in self.drivers for its in self.files[path]}
         judged = {its for its in self._judgement.check if not self._stands_for_the_code(its)}
+        for path in {its.path for its, _ in self._judgement.subjects} & self.entries - self.drivers:
+            if self.files.language(path) != "shell":
+                judged |= scaffold(self._program, self.files[path], self._judgement.check)
         return whole | judged | {its for its in self._program.statements if _steers_tests(its)}
 
     def _stands_for_the_code(self, statement: Statement) -> bool:
@@ -185,6 +191,11 @@ class Check:
         wanted = {m[1] for its in imports if (m := re.match(r"(?:import|from) (\w+)", its.text))}
         is_outside = module in wanted and not self.files.modules(module)
         return path.endswith(".py") and (is_outside or module.endswith("customize"))
+
+
+def _macros_in(statement: Statement) -> set[str]:
+    is_build_file = statement.language in ("make", "cmake")
+    return {*names_in(statement.text.replace("-D", " "))} if is_build_file else set()
 
 
 def _always_fails(file: list[Statement]) -> bool:

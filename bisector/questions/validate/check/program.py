@@ -16,6 +16,7 @@ from bisector.questions.validate.check.outline import (
 )
 from bisector.source.source import Source
 
+_COPIES = re.compile(r"(?i)mem(?:cpy|set|move)|^(?:fill|iota|fread)")
 _LARGEST_FILE = 1 << 19
 
 Value = tuple[Statement, str]
@@ -116,20 +117,45 @@ class Program:
             scope = None if name == at.function_name else at
         if scope and scope.language in ("c", "python"):
             own = [its for its in everywhere if its.function is scope]
+            own += [
+                its for its in self._uses[name] if its.function is scope and self._fills(its, name)
+            ]
             if found := [*map(_as_value, _in_reach(own, at)), *self._arguments(name, scope)]:
                 return found
         outer = [its for its in everywhere if not its.function or its.language == "shell"]
         outer = [its for its in outer if not its.is_prototype] or outer
         near = [its for its in outer if its.path == at.path]
-        return [*map(_as_value, _in_reach(near, at) or outer)]
+        if near and not scope and not at.function_name:
+            return [*map(_as_value, _in_reach(near, at))]
+        return [*map(_as_value, near or outer)]
+
+    def _fills(self, call: Statement, name: str) -> bool:
+        """Whether it hands the array to a function that writes to it."""
+        for callee in re.findall(r"(\w+)\(", call.code):
+            given = [names_in(its)[:1] for its in arguments_of(callee, call.code)]
+            if [name] not in given:
+                continue
+            position = given.index([name])
+            functions = [its for its in self._definitions.get(callee, []) if its.function_name]
+            if _COPIES.search(callee) and position == 0:
+                return True
+            if any(_writes_to(function, position) for function in functions):
+                return True
+        return False
+
+    def setters(self, name: str, at: Statement) -> list[Value]:
+        """As `values`, and also what other functions assign to an outer variable."""
+        values = self.values(name, at)
+        if not any(not its.function and not its.function_name for its, _ in values):
+            return values
+        inner = (its for its in self._definitions[name] if its.function)
+        return [*values, *map(_as_value, inner)]
 
     def _arguments(self, name: str, function: Statement) -> Iterator[Value]:
         for position, parameter in enumerate(function.parameters):
-            declared, _, default = parameter.partition("=")
-            words = names_in(re.split(r"\[|: ", declared)[0])
-            if words[-1:] != [name]:
+            if _name_of(parameter) != name:
                 continue
-            yield function, default
+            yield function, parameter.partition("=")[2]
             for call in self._uses[function.function_name or ""]:
                 if call.function_name or (call.language == "c" and not call.function):
                     continue
@@ -163,10 +189,25 @@ def _as_value(statement: Statement) -> Value:
     return statement, statement.text if statement.function_name else statement.code
 
 
+def _name_of(parameter: str) -> str:
+    return "".join(names_in(re.split(r"\[|: |=", parameter)[0])[-1:])
+
+
+def _writes_to(function: Statement, position: int) -> bool:
+    names = {_name_of(its) for its in function.parameters[position : position + 1]}
+    stores = (its for its in function.block[1:] if re.search(r"\] ?[-+*]?=(?!=)", its.code))
+    return any(not names.isdisjoint(its.defines) for its in stores)
+
+
 def _in_reach(definitions: list[Statement], at: Statement) -> list[Statement]:
-    """A loop's variable belongs to that loop, although the next one may use the same name."""
-    return [
-        its
-        for its in definitions
-        if not re.match(r"for\b", its.code) or its is at or its in at.ancestors
-    ]
+    """Those that can have run before it. A loop's variable belongs to that loop alone."""
+    loops = {its for its in at.ancestors if re.match(r"for\b|while\b", its.code)}
+
+    def is_in_reach(its: Statement) -> bool:
+        if re.match(r"for\b", its.code) and its.children:
+            return its is at or its in at.ancestors
+        return (
+            its.span <= at.span or its.function is not at.function or bool(loops & {*its.ancestors})
+        )
+
+    return [*filter(is_in_reach, definitions)]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from bisector.questions.validate.check.outline import Statement
 
 ASSERTS = re.compile(
-    r"(?<!static_)\b\w*assert\w*|\b(?:ASSERT|EXPECT|CHECK|REQUIRE)_[A-Z]+\b"
+    r"\b(?!static_)\w*assert\w*|\b(?:ASSERT|EXPECT)_[A-Z]+|\bCHECK_(?:EQ|NE|[LG][TE]|NEAR)\b"
     r"|\b(?:CHECK|REQUIRE)\b(?=.*[=<>] )"
 )
 FAILS = re.compile(
@@ -36,7 +36,9 @@ _ON_A_DEVICE = re.compile(
 )
 _RETURNS = re.compile(r"\breturn (?![01]$|[Tt]rue|[Ff]alse|None)")
 _STORES = re.compile(r"\] ?[-+*/|&]?=(?!=)|^\*\w+ ?[-+]?= |\.(?:append|push_back|store)\(")
-_REFERENCE = re.compile(r"ref(?:erence)?s?|expected|gold(?:en)?s?|want|oracle|baseline|truth|naive")
+_REFERENCE = re.compile(
+    r"ref(?:erence)?s?|expected|gold(?:en)?s?|want(?:ed)?|oracle|baseline|truth|naive"
+)
 _TOLERANCE = re.compile(r"[ar]?tol(?:erance)?s?")
 _LAUNCH = re.compile(r"(?:block|grid|thread|tile|warp|stage|stream|unroll|smem)s?|dim3")
 
