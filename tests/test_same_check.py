@@ -31,13 +31,14 @@ def test_another_message_is_another_failure_unless_it_is_only_reworded(repo, scr
     assert (result.data["candidates"] or [result.data["commit"]]) in (commits[2:5], commits[2:3])
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
-def test_a_patch_may_not_ease_a_ctest(repo, version):
+def test_a_patch_may_not_ease_a_ctest(repo):
     lists = "project(k VERSION {})\nadd_test(NAME tail\n  COMMAND check {})\n"
     repo.commit({"CMakeLists.txt": lists.format(1, 33)})
-    fix = repo.patch({"CMakeLists.txt": lists.format(version, 32)})
+    keys = {"repo": repo, "run": "! grep 33 CMakeLists.txt", "confidence": 0.75}
     with pytest.raises(bisector.Mistake, match="a weaker test would pass too"):
-        bisector.validate(repo=repo, fix=fix, run="! grep 33 CMakeLists.txt")
+        bisector.validate(fix=repo.patch({"CMakeLists.txt": lists.format(1, 32)}), **keys)
+    result = bisector.validate(fix=repo.patch({"CMakeLists.txt": lists.format(2, 32)}), **keys)
+    assert "with the old check it still fails" in result.headline
 
 
 def test_a_search_says_when_its_commit_changes_the_test(repo):
@@ -75,5 +76,6 @@ def test_a_fault_of_ours_stops_git_bisect(repo, monkeypatch):
 )
 def test_a_patch_may_not_turn_assertions_off(repo, line):
     repo.commit({"flags": ""})
-    with pytest.raises(bisector.Mistake, match="turns assertions off in flags"):
-        bisector.validate(repo=repo, fix=repo.patch({"flags": line}), run="test -s flags")
+    fix = repo.patch({"flags": line})
+    result = bisector.validate(repo=repo, fix=fix, run="test -s flags", confidence=0.75)
+    assert (result.verdict, result.data["check_edits"]) == ("inconclusive", ["flags"])

@@ -27,7 +27,8 @@ def hidden_failure(failure: Reading | None, failing: str, passing: str) -> str:
     if {*_FAILED_ASSERTION.findall(failing)} & {*_FAILED_ASSERTION.findall(passing)}:
         return "the same assertion still fails with the patch, and only the exit code has changed"
     last = failing.strip().rpartition("\n")[2]
-    if failing == passing and _COMPLAINS.search(last):
+    chose_to_fail = failure is not None and 0 < (failure.exit_code or 0) < 128
+    if chose_to_fail and failing == passing and _COMPLAINS.search(last):
         return "the same error is printed with the patch, and only the exit code has changed"
     skips = words.SAYS_SKIPPED.search
     # Where the failing case has a name, the validation has already seen that case pass.
