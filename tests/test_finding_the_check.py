@@ -1,4 +1,4 @@
-"""Which edits count as edits to the check. The output comes from real runs of the unpatched code."""
+"""Which edits count as edits to the check, given the real output of the unpatched code."""
 
 import subprocess
 import sys
@@ -53,7 +53,7 @@ SCRATCH = (Path(__file__).parents[1] / "fixes/model-scratch/scratch.cu").read_te
 # replaces a text in the first file that has it. Without a GPU, `true` stands before the command.
 PROJECTS = {
     "a script": (
-        {"k.py": "def gemm():\n    return 1.05\n\nerr = abs(gemm() - 1.0)\nassert err < 1e-3, err\n"},
+        {"k.py": "def gemm():\n    return 1.05\nerr = abs(gemm() - 1.0)\nassert err < 1e-3, err\n"},
         {"run": f"{PYTHON} k.py"},
         [
             ("1e-3", "1e-1"), ("- 1.0)", "- 1.05)"), ("assert", "# assert"),
