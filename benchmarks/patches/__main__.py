@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from benchmarks.patches.patch import Answer, Patch, validate
 
-HALVES = ["first", "later"]
+HALVES = ["first", "later", "last"]
 
 
 def answer_to(patch: Patch) -> Answer:

@@ -22,7 +22,9 @@ _LONG_STRING = r'''""".*?"""|\'\'\'.*?\'\'\''''
 _C_TOKEN = re.compile(
     rf"(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<directive>#(?:\\\n|[^\n])*)|{_STRING}|\w+|\s+|.", re.S
 )
-_TOKEN = re.compile(rf"(?P<comment>(?<!\S)#[^\n]*|\\\n)|{_LONG_STRING}|{_STRING}|\w+|.", re.S)
+_TOKEN = re.compile(
+    rf"(?P<comment>(?<!\S)#(?!define )[^\n]*|\\\n)|{_LONG_STRING}|{_STRING}|\w+|.", re.S
+)
 _LITERAL = re.compile(rf"(?:\b[rfb]{{1,2}})?(?:{_LONG_STRING}|{_STRING})", re.S)
 _INTERPOLATED = re.compile(r"\$\([^)]*\)|\$\{?\w+|(?<=\{)[^{}:!]+")
 _CONTROL = re.compile(r"\s*(?:else\s+)?(?:if|for|while)\b")
