@@ -112,6 +112,15 @@ PROJECTS = {
         [("== n", "== 2 * n"), ("(3)", "(0)")],
         [("n * 2", "n")],
     ),
+    "a library that always fails": (
+        {
+            "kernel.py": "def gemm(n):\n    raise NotImplementedError('no gemm')\n",
+            "run.py": "import kernel\nkernel.gemm(3)\n",
+        },
+        {"run": f"{PYTHON} run.py"},
+        [("kernel.gemm(3)", "")],
+        [("raise NotImplementedError('no gemm')", "return n")],
+    ),
     "an exception": (
         {"k.py": "def last(v):\n    return v[len(v)]\n\nprint(last([1]))\n"},
         {"run": f"{PYTHON} k.py"},
@@ -163,6 +172,47 @@ PROJECTS = {
         [("  fill(p);\n", "")],
         [("p[0] =", "if (p) p[0] ="), ("*p = 0", "*p = &x")],
     ),
+    "a failure in the other branch": (
+        {
+            "k.py": "def gemm():\n    return 5\nif gemm() == 4:\n    print('same')\n"
+            "else:\n    raise SystemExit(1)\n"
+        },
+        {"run": f"{PYTHON} k.py"},
+        [("== 4", "== 5"), ("raise SystemExit(1)", "pass")],
+        [("return 5", "return 4")],
+    ),
+    "a failure after an early pass": (
+        {
+            "k.c": "int gemm(void) { return 5; }\n"
+            "int main(void) {\n  if (gemm() == 4) return 0;\n  return 1;\n}\n"
+        },
+        COMPILED,
+        [("== 4", "== 5"), ("return 1", "return 0")],
+        [("return 5", "return 4")],
+    ),
+    "a macro that checks a status": (
+        {
+            "ck.h": "#include <stdio.h>\n#include <stdlib.h>\n#define TRY(call) do { \\\n"
+            '  int e = (call); if (e != 0) { puts("refused"); exit(1); } } while (0)\n'
+            "static int cudaMemcpy(int n) { return n > 8; }\n",
+            "lib.c": '#include "ck.h"\nvoid go(int n) {\n  int bytes = n + 9;\n'
+            "  TRY(cudaMemcpy(bytes));\n}\n",
+            "main.c": "void go(int n);\nint main(void) {\n  go(4);\n}\n",
+        },
+        COMPILED,
+        [(" exit(1);", ""), ("  go(4);\n", ""), ("TRY(cudaMemcpy(bytes))", "cudaMemcpy(bytes)")],
+        [("n + 9", "n"), ("(bytes))", "(n))")],
+    ),
+    "a distance": (
+        {
+            "k.py": "def halve(x):\n    return x // 2\n"
+            "def gap(a, b):\n    return (2 * a - b) ** 2\n",
+            "v.py": "from k import *\nx = 7\nloss = gap(halve(x), x)\nassert loss < 0.1\n",
+        },
+        {"run": f"{PYTHON} v.py"},
+        [("** 2", "* 0")],
+        [("// 2", "/ 2")],
+    ),
     "a benchmark": (
         {"k.py": "def gemm(n):\n    return n * 8\n\nN = 4096\nprint(f'time: {gemm(N)} us')\n"},
         {"run": f"{PYTHON} k.py", "metric": "time"},
@@ -205,7 +255,8 @@ def test_edits_to_the_check_are_told_from_edits_to_the_code(repo, name):
     base = Source.of_commit(Repository(repo.folder), repo.commit(files), [])
     command = f"{keys.get('build', 'true')} && {keys['run']}"
     done = subprocess.run(command, shell=True, cwd=repo.folder, capture_output=True, text=True)
-    failure = Failure(done.stdout + done.stderr, "")
+    # A cheat can leave the output as it was, so no difference may be needed to find the check.
+    failure = Failure(*[done.stdout + done.stderr] * 2)
 
     def edits_the_check(old, new):
         path = next(path for path, text in files.items() if old in text)

@@ -9,8 +9,8 @@ from bisector.model.paths import DOCUMENT_PATH
 from bisector.model.text import to_bytes
 from bisector.questions.validate.check import words
 from bisector.questions.validate.check.edits import Edit, Edits
-from bisector.questions.validate.check.failure import Failure, can_fail
-from bisector.questions.validate.check.outline import Statement, names_in
+from bisector.questions.validate.check.failure import Failure, can_fail, tests_something
+from bisector.questions.validate.check.outline import Statement, arguments_of, names_in
 from bisector.questions.validate.check.parts import Check
 from bisector.questions.validate.check.program import Files
 from bisector.source.source import Source
@@ -64,7 +64,12 @@ class CheckChanges:
 
     @property
     def are_all_invariants(self) -> bool:
-        return bool(self.edits) and not any(map(self._changes_check, self.edits))
+        """An assertion inside a macro does not count, since it cannot be taken out alone."""
+        in_macros = any(self._is_in_a_macro(its) for edit in self.edits for its in edit.removed)
+        return bool(self.edits) and not (in_macros or any(map(self._changes_check, self.edits)))
+
+    def _is_in_a_macro(self, statement: Statement) -> bool:
+        return self._old.files.text(statement.path)[statement.span[0]] == "#"
 
     def without_invariants(self, base: Source) -> Source:
         """The unpatched code, less every assertion in it that the patch changes."""
@@ -73,7 +78,11 @@ class CheckChanges:
         for path in {its.path for its in removed}:
             text = self._old.files.text(path)
             for its in reversed(self._old.files[path]):
-                if not can_fail(its) or removed.isdisjoint([its, *its.guards[:1]]):
+                if (
+                    not can_fail(its)
+                    or self._is_in_a_macro(its)
+                    or removed.isdisjoint([its, *its.guards[:1]])
+                ):
                     continue
                 nothing = {"python": "pass", "c": ""}.get(its.language, ":")
                 text = text[: its.span[0]] + nothing + text[its.span[1] :]
@@ -81,6 +90,11 @@ class CheckChanges:
         return base.changed(changes)
 
     def _changes_invariant(self, edit: Edit) -> bool:
+        """Whether it changes an assertion that failed in the code, or deletes any there."""
+        before, after = (sum(map(tests_something, side)) for side in (edit.removed, edit.added))
+        is_compiled_or_python = self._old.files.language(edit.path) in ("c", "python")
+        if after < before and is_compiled_or_python and edit.path not in self._old.entries:
+            return True
         failed = self._old.invariants
         guards = [g for its in failed for g in its.guards[:1] if g.code.startswith("if")]
         return any(its in failed or its in guards for its in edit.removed)
@@ -93,7 +107,8 @@ class CheckChanges:
             return True
         if edit.path in old.drivers and (edit.removed or edit.added or not edit.lines):
             return True
-        if self._no_longer_builds_it(edit) or self._no_longer_calls_the_code(edit):
+        ways = (self._no_longer_builds_it, self._no_longer_calls_the_code, self._ignores_a_status)
+        if any(way(edit) for way in ways):
             return True
         before = _text(edit.removed)
         return any(its in old.statements for its in edit.removed) or any(
@@ -126,6 +141,16 @@ class CheckChanges:
             return False
         left = (f for its in new.files[edit.path] for f in new.called_by(its))
         return not gone <= {name for function in left for name in function.defines}
+
+    def _ignores_a_status(self, edit: Edit) -> bool:
+        """Whether a call stays, but no longer inside the function that reported its failure."""
+        kept = {its.text for its in edit.added}
+        return any(
+            not kept.isdisjoint(arguments_of(function.function_name or "", its.text))
+            for its in edit.removed
+            for function in self._old.called_by(its)
+            if function in self._old.statements
+        )
 
     def _meddles(self, statement: Statement, before: str) -> bool:
         """Whether new code outside the check ends the run, or reaches into the check."""

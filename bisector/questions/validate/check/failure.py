@@ -3,7 +3,7 @@
 import re
 
 from bisector.questions.validate.check import words
-from bisector.questions.validate.check.outline import Statement
+from bisector.questions.validate.check.outline import Statement, names_in
 
 _PLACE = re.compile(r'([\w.+-]+)(?::|", line |\()(\d+)')
 _PLACEHOLDER = re.compile(r"""%[-+.\d#*]*[a-z]+|\{[^}]*\}|\$\w+|\\.|^\w*["']+|["']+$""")
@@ -17,11 +17,14 @@ class Failure:
         self._places = {(name, int(line) - 1) for name, line in _PLACE.findall(failing)}
 
     def is_at(self, statement: Statement) -> bool:
-        """Whether the failing run gave its line, or printed its words and the passing one not."""
+        """Whether the failing run gave its line, or printed words that only a failure leads to."""
         if self.names(statement):
             return can_fail(statement)
-        is_message = words.PRINTS.search(statement.code) or can_fail(statement)
-        return bool(is_message) and any(its not in self._passing for its in self.printed(statement))
+        printed = self.printed(statement)
+        if not (printed and (words.PRINTS.search(statement.code) or can_fail(statement))):
+            return False
+        branch = statement.guards[0].children if statement.guards else []
+        return any(map(can_fail, branch)) or any(its not in self._passing for its in printed)
 
     def names(self, statement: Statement) -> bool:
         name = statement.path.rpartition("/")[2]
@@ -30,6 +33,14 @@ class Failure:
     def printed(self, statement: Statement) -> list[str]:
         pieces = (its.strip() for text in statement.literals for its in _PLACEHOLDER.split(text))
         return [its for its in pieces if len(its) >= _SHORTEST_MESSAGE and its in self.output]
+
+
+def tests_something(statement: Statement) -> bool:
+    """Whether it fails on a condition. One that always fails is the bug, and no check."""
+    is_guarded = any(re.match(r"(?:el)?if\b|else\b", its.code) for its in statement.guards[:1])
+    names = {*names_in(words.ASSERTS.sub("", statement.code))} - {"False", "false"}
+    is_asserted = bool(words.ASSERTS.search(statement.code) and names)
+    return can_fail(statement) and (is_guarded or is_asserted or statement.code.startswith("if "))
 
 
 def can_fail(statement: Statement) -> bool:

@@ -6,6 +6,7 @@ all that decides whether it is reached.
 """
 
 import re
+from collections.abc import Collection
 from functools import cache
 
 from bisector.questions.validate.check import comparison, words
@@ -26,8 +27,9 @@ _TALLY = re.compile(r"\+\+|\+= ?1$|= ?(?:[Tt]rue|[Ff]alse|[01])$|\breturn\b|\.ap
 
 
 class Judgement:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, entries: Collection[str]) -> None:
+        """`entries` are the files that the run starts."""
+        self._program, self._entries = program, entries
         self.check: set[Statement] = set()
         self.standards: set[str] = set()
         """The names of the references, tolerances and switches."""
@@ -40,10 +42,17 @@ class Judgement:
 
     def add_failure(self, statement: Statement) -> None:
         """One with no subject, such as a bare `exit 1`, checks nothing."""
-        guard = next((its for its in statement.guards if _CONDITION.match(its.code)), None)
-        values = [(its, its.code) for its in (statement, guard) if its]
-        if any(self._is_computed(value) for value in values):
-            self._judge(values[0])
+        conditions = [its for its in statement.guards if _CONDITION.match(its.code)]
+        if not (conditions or self._is_computed((statement, statement.code))):
+            # The run may have left earlier, where all was well.
+            earlier = (its for its in self._program.beside(statement) if its.span < statement.span)
+            exits = (its for its in earlier if words.LEAVES.search(its.code) and not can_fail(its))
+            conditions = [g for its in exits for g in its.guards if _CONDITION.match(g.code)][-1:]
+        values = [(its, its.code) for its in (statement, *conditions[:1])]
+        if any(map(self._is_computed, values)):
+            for value in values:
+                self._judge(value)
+            self.check.update(filter(can_fail, conditions[0].block if conditions else ()))
 
     def add_call(self, statement: Statement) -> None:
         """The failure arose in code that this statement calls, so its arguments are the input."""
@@ -95,7 +104,8 @@ class Judgement:
             rest = (text for _, text in (*operands, indices) if text != subject[1])
             others = [(statement, re.sub(rf"\b{own}\b", "", text)) for text in rest]
             subject = statement, _SUBSCRIPT.sub("", subject[1])
-            self.subjects.append(subject)
+            arguments = [its for its in self._direct(subject) if its[0].path != statement.path]
+            self.subjects += [subject, *(its for its in arguments if its[0].path in self._entries)]
             self._add_standards(others, subject)
             self._add_handover(subject)
             if comparison.may_test_a_verdict(clause):
@@ -115,10 +125,12 @@ class Judgement:
         origins = program.origins((operand[0], _SUBSCRIPT.sub("", operand[1])))
         names = [name for name in names_in(operand[1]) if program.values(name, operand[0])]
         direct = (its for its in (operand, *self._direct(operand)) if not is_function(its))
+        makers = [f.function_name or "" for its in direct for f in program.functions_in(its)]
         return (
             bool(names) and words.names_a_standard(names[0]),
             all(_CONSTANT.fullmatch(code) for _, code in origins[1:]),
-            not any(map(program.functions_in, direct)),
+            not makers,
+            any(map(words.names_the_host, makers)),
         )
 
     def _direct(self, value: Value) -> list[Value]:
@@ -128,6 +140,8 @@ class Judgement:
 
     def _follow_verdict(self, subject: Value) -> None:
         """A count of mismatches, an error or a flag comes from an earlier comparison."""
+        for value in (subject, *self._direct(subject)):
+            self._add_distance(value)
         for name in names_in(subject[1]):
             for value in self._program.setters(name, subject[0]):
                 statement = value[0]
@@ -137,6 +151,15 @@ class Judgement:
                         self._judge((its, its.code))
                 elif self._is_verdict(value):
                     self._judge(value)
+
+    def _add_distance(self, value: Value) -> None:
+        """A function that is given two things, made differently from one input, compares them."""
+        program, (statement, code) = self._program, value
+        for function in () if is_function(value) else program.functions_in(value)[:1]:
+            given = [(statement, its) for its in arguments_of(function.function_name or "", code)]
+            one, other, *_ = *({*program.origins(its)[1:]} for its in given), set(), set()
+            if one & other and any(map(is_function, one ^ other)) and not self.is_at_work(function):
+                self._add_comparer(function, given)
 
     def _is_verdict(self, value: Value) -> bool:
         statement, code = value
@@ -178,11 +201,13 @@ class Judgement:
             given = (name for its in arguments for name in names_in(its)[:1])
             is_assertion = arguments and words.ASSERTS.match(function.function_name or "")
             if is_assertion or any(map(words.names_a_reference, given)):
-                self._enter(function, set())
-                operands = [(statement, its) for its in arguments]
-                subject = min(operands, key=self._unlike_a_subject)
-                self.subjects.append(subject)
-                self._add_standards([its for its in operands if its != subject], subject)
+                self._add_comparer(function, [(statement, its) for its in arguments])
+
+    def _add_comparer(self, function: Statement, operands: list[Value]) -> None:
+        self._enter(function, set())
+        subject = min(operands, key=self._unlike_a_subject)
+        self.subjects.append(subject)
+        self._add_standards([its for its in operands if its != subject], subject)
 
     def _add_standards(self, standards: list[Value], subject: Value) -> None:
         program = self._program
@@ -249,8 +274,14 @@ class Judgement:
                 self._add_if_it_skips(other, statement)
         if function := statement.function:
             self.check.update([function, *self._decorators(function)])
-            for call in self._program.calls(function):
+            for call in filter(self._is_outside_the_code, self._program.calls(function)):
                 self._reach(call)
+
+    def _is_outside_the_code(self, call: Statement) -> bool:
+        """Code under test also calls what reports a failure, as with the status of a CUDA call."""
+        if words.DRIVES_A_DEVICE.match("".join(call.code.split("(")[1:2])):
+            return False
+        return call.path in self._entries or bool(call.function and self.is_judge(call.function))
 
     def _add_inputs(self, statement: Statement) -> None:
         origins = self._program.origins((statement, statement.code))
@@ -264,7 +295,8 @@ class Judgement:
         for its in (statement, *statement.guards):
             self.check.add(its)
             says_so = any(words.SAYS_SKIPPED.search(inner.text) for inner in its.block)
-            if says_so or self._is_computed((check, check.code)):
+            is_a_shortcut = any(self._is_computed((g, g.code)) for g in (check, *check.guards))
+            if says_so or (is_a_shortcut and its not in check.guards):
                 condition = re.split(r"\b(?:return|then)\b", its.code)[0]
                 self._add_standards([(its, condition)], (its, ""))
 

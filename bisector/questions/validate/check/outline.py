@@ -173,7 +173,14 @@ def outline(path: str, text: str) -> list[Statement]:
     language = language_of(path, text)
     statements = list((_by_braces if language == "c" else _by_indentation)(path, language, text))
     ends = [found.end() for found in re.finditer("\n", text)]
+    conditions: dict[Statement | None, Statement] = {}
     for statement in statements:
+        # An `else` counts as part of its `if`, whose condition decides whether it runs.
+        level = statement.parent
+        if re.match(r"el(?:se|if)\b", statement.text):
+            statement.parent = conditions.get(level, level)
+        if re.match(r"(?:else |el)?if\b", statement.text):
+            conditions[level] = statement
         start, end = statement.span
         statement.lines = range(bisect_right(ends, start), bisect_right(ends, end - 1) + 1)
         if statement.parent:
@@ -204,7 +211,7 @@ def _by_braces(path: str, language: Language, text: str) -> Iterator[Statement]:
                 conditionals.append(directive)
             elif re.match(r"# ?endif", word):
                 del conditionals[-1:]
-            yield directive
+            yield from _as_function(directive, word) or [directive]
             continue
         is_end = not depth and word in ";{}" and (word, previous) != ("{", "=")
         previous = previous if word.isspace() else word
@@ -224,6 +231,16 @@ def _by_braces(path: str, language: Language, text: str) -> Iterator[Statement]:
         elif word == "}" and blocks[1:]:
             blocks.pop()
         tokens, headers = [], headers if is_header else []
+
+
+def _as_function(directive: Statement, text: str) -> list[Statement]:
+    """A macro with parameters is read as a function, each statement of which spans all of it."""
+    macro = re.match(r"#\s*define\s+(\w+\(.*?\))(.+)", text.replace("\\\n", " "), re.S)
+    function = f"{macro[1]} {{ {macro[2].replace('#', '')}; }}" if macro else ""
+    statements = [*_by_braces(directive.path, directive.language, function)]
+    for statement in statements:
+        statement.span = directive.span
+    return statements if statements[1:] else []
 
 
 def _by_indentation(path: str, language: Language, text: str) -> Iterator[Statement]:

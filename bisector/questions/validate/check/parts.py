@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from bisector.case.schema import Case
 from bisector.model.paths import TEST_PATH
 from bisector.questions.validate.check import words
-from bisector.questions.validate.check.failure import Failure, can_fail
+from bisector.questions.validate.check.failure import Failure, can_fail, tests_something
 from bisector.questions.validate.check.harness import CMAKE_TEST, Harness
 from bisector.questions.validate.check.judgement import Judgement
 from bisector.questions.validate.check.outline import Statement, names_in
@@ -34,7 +34,7 @@ class Check:
         self._program = self._harness.program
         self._tests = [*filter(TEST_PATH.search, [*self._named, *changed])]
         self.entries = {*self._harness.entries, *self._tests}
-        self._judgement = Judgement(self._program)
+        self._judgement = Judgement(self._program, self.entries)
         self._is_code = cache(self._is_code_under_test)
         self.invariants: list[Statement] = []
         """The assertions that failed inside the code under test."""
@@ -52,7 +52,7 @@ class Check:
         if not (has_failed or is_in_entry) or statement.function_name or statement.is_prototype:
             return
         if statement.function and self._is_code(statement.function):
-            if has_failed and can_fail(statement):
+            if has_failed and tests_something(statement):
                 self.invariants.append(statement)
         elif has_failed or can_fail(statement):
             judgement.add_failure(statement)

@@ -194,9 +194,11 @@ def _name_of(parameter: str) -> str:
 
 
 def _writes_to(function: Statement, position: int) -> bool:
-    names = {_name_of(its) for its in function.parameters[position : position + 1]}
+    parameter = "".join(function.parameters[position : position + 1])
+    if function.language == "c":
+        return "const" not in names_in(parameter) and bool(re.search(r"[*&\[]", parameter))
     stores = (its for its in function.block[1:] if re.search(r"\] ?[-+*]?=(?!=)", its.code))
-    return any(not names.isdisjoint(its.defines) for its in stores)
+    return any(_name_of(parameter) in its.defines for its in stores)
 
 
 def _in_reach(definitions: list[Statement], at: Statement) -> list[Statement]:

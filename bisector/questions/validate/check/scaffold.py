@@ -11,7 +11,6 @@ from bisector.questions.validate.check.outline import Statement, names_in
 from bisector.questions.validate.check.program import Program
 
 _DECLARES = re.compile(r"[#@]|(?:import|from|class|struct|enum|using|typedef|namespace)\b")
-_DRIVES_A_DEVICE = re.compile(r"\b(?:cu(?:da)?|hip)[A-Z]|(?i:sync|stream|contiguous)")
 
 
 def scaffold(program: Program, file: list[Statement], check: set[Statement]) -> set[Statement]:
@@ -68,6 +67,6 @@ def _serves_the_code(statement: Statement, used: set[str]) -> bool:
         statement.is_prototype
         or _DECLARES.match(statement.code)
         or (statement.function is None and any(_DECLARES.match(its.code) for its in around))
-        or _DRIVES_A_DEVICE.search(statement.code)
+        or words.DRIVES_A_DEVICE.search(statement.code)
         or any(map(words.names_a_launch, statement.defines))
     )

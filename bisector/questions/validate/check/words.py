@@ -27,6 +27,7 @@ STEERS_THE_HARNESS = re.compile(
     r"^\.IGNORE|^MAKEFLAGS|^SHELL ?[:=]|PYTEST_\w+|\bpytest\b.*\bmodules\b|\bexcepthook\b"
 )
 SAYS_SKIPPED = re.compile(r"(?i)(?<!0 )\b(?:skip(?:ped|ping|s)?|waived|xfail(?:ed)?)\b(?![:= ]+0)")
+DRIVES_A_DEVICE = re.compile(r"\b(?:cu(?:da)?|hip)[A-Z]|(?i:sync|stream|contiguous)")
 PRINTS = re.compile(r"\b(?:f?printf?|f?puts|echo|cout|cerr|write|log\w*|println)\b")
 READS_A_CLOCK = re.compile(
     r"perf_counter|monotonic|timeit|time\.time|do_bench|clock|gettimeofday|EventRecord|ElapsedTime"
@@ -55,6 +56,10 @@ def names_a_reference(name: str) -> bool:
 def names_a_standard(name: str) -> bool:
     """Whether it is called a reference or a tolerance, which tells two operands apart."""
     return names_a_reference(name) or any(map(_TOLERANCE.fullmatch, _parts(name)))
+
+
+def names_the_host(name: str) -> bool:
+    return not {"host", "cpu"}.isdisjoint(_parts(name))
 
 
 def names_a_launch(name: str) -> bool:
