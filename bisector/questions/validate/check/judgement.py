@@ -157,7 +157,9 @@ class Judgement:
         program, (statement, code) = self._program, value
         for function in () if is_function(value) else program.functions_in(value)[:1]:
             given = [(statement, its) for its in arguments_of(function.function_name or "", code)]
-            one, other, *_ = *({*program.origins(its)[1:]} for its in given), set(), set()
+            if not given[1:]:
+                continue
+            one, other = ({*program.origins(its)[1:]} for its in given[:2])
             if one & other and any(map(is_function, one ^ other)) and not self.is_at_work(function):
                 self._add_comparer(function, given)
 
