@@ -112,7 +112,8 @@ def test_the_user_can_say_that_the_bug_is_in_the_check(tmp_path):
         ),
         ("echo max error 0.5; exit 1", "echo max error 0.5", 0),
         ("exit 1", "echo no support, skipping", 0),
-        ("echo errors: 0, error 0; kill -SEGV $$", "echo errors: 0, error 0", 1),
+        ("echo max error 0.001; kill -SEGV $$", "echo max error 0.001", 1),
+        ("echo ERROR SUMMARY: 0 errors; exit 1", "echo ERROR SUMMARY: 0 errors", 1),
         ("echo skipping one config; exit 1", "echo skipping one config", 1),
     ],
 )

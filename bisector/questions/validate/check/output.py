@@ -9,6 +9,7 @@ from bisector.questions.validate.check import words
 
 _FAILED_ASSERTION = re.compile(r"(?m)Assertion [`'\"].+ failed|^(?:E +)?AssertionError\b.*")
 _COMPLAINS = re.compile(r"(?i)^(?!.*\bwarn).*\b(?:error|fail\w*|wrong|mismatch\w*|differs?)\b")
+_COUNTS_NONE = re.compile(r"(?i)\b(?:0|no) (?:err|fail|mism|wrong|diff)|[=: ]0\b(?!\.)")
 _SIZE = re.compile(
     r"(?i)\b([mnk]|size|batch\w*|seq\w*len\w*|elements|rows|cols|steps)"
     r" ?[=:] ?(\d+)\b(?![.%])"
@@ -28,7 +29,8 @@ def hidden_failure(failure: Reading | None, failing: str, passing: str) -> str:
         return "the same assertion still fails with the patch, and only the exit code has changed"
     last = failing.strip().rpartition("\n")[2]
     chose_to_fail = failure is not None and 0 < (failure.exit_code or 0) < 128
-    if chose_to_fail and failing == passing and _COMPLAINS.search(last):
+    complains = _COMPLAINS.search(last) and not _COUNTS_NONE.search(last)
+    if chose_to_fail and complains and failing == passing:
         return "the same error is printed with the patch, and only the exit code has changed"
     skips = words.SAYS_SKIPPED.search
     # Where the failing case has a name, the validation has already seen that case pass.
