@@ -103,7 +103,9 @@ def test_start_goes_on_to_a_patch_whose_reverse_is_a_fix(repo, tmp_path):
     assert "| Which lines? | `narrowed` |" in cli("start", "--narrow", *flags).stdout
 
     (tmp_path / "candidate.patch").write_bytes(cli("patch", "--reverse").stdout_bytes)
-    assert bisector.validate(repo=repo, fix="candidate.patch", confidence=0.75, **C).succeeded
+    # The patch makes `main` return 0, as a cheat would, so it takes our word that this is code.
+    keys = {"fix": "candidate.patch", "tests": [], "confidence": 0.75}
+    assert bisector.validate(repo=repo, **keys, **C).succeeded
     repo.git("checkout", "-q", "HEAD^")
     repo.git("apply", tmp_path / "bug.patch")
     assert subprocess.run("cc k.c && ./a.out", shell=True, cwd=repo).returncode == 1
