@@ -342,7 +342,8 @@ def test_a_fix_that_leaves_the_files_to_blame_alone_is_pointed_out(repo):
     good = repo.commit({"run.sh": ". ./k.sh; echo mismatches=$n\n", "k.sh": "n=0\n"})
     repo.commit({"k.sh": "n=5\n"})
     fixes = [repo.patch({"k.sh": "n=0\n"}), repo.patch({"run.sh": "echo mismatches=0\n"})]
-    report = unfolded(bisector.render(bisector.triage(repo=repo, good=good, fix=fixes, **RUN)))
+    result = bisector.triage(repo=repo, good=good, fix=fixes, tests=[], **RUN)
+    report = unfolded(bisector.render(result))
     assert re.findall(r"It changes (.*), and no file of those hunks", report) == ["`run.sh`"]
     assert "`error`" in bisector.render(
         bisector.triage(repo=repo, good=good, fix=fixes[1], tests=["run.sh"], **RUN)
