@@ -5,15 +5,26 @@ from dataclasses import dataclass, field, replace
 
 from bisector.case.schema import WORKTREE
 from bisector.errors import DoesNotApply, Mistake
+from bisector.model.events import Run
 from bisector.model.findings import Findings
 from bisector.model.variant import BASE, FIX, REVERT, Variant
 from bisector.questions.call import Asked, Call
 from bisector.questions.question import Setting
 from bisector.questions.symptom import ToValidate
+from bisector.questions.symptoms.metric.numbers import metric_of
+from bisector.questions.validate.check.changes import CheckChanges
+from bisector.questions.validate.check.examination import Examination
+from bisector.questions.validate.check.failure import Failure
 from bisector.questions.validate.tests import TestChanges
 from bisector.source.patch import FileDiff
 from bisector.source.source import Source
+from bisector.strategy.metric.bench import Bench
 from bisector.strategy.validate import ValidationConclusion, Verdict
+from bisector.strategy.validate_check import (
+    NO_ASSERTION,
+    OLD_CHECK,
+    ValidationOfTheCheck,
+)
 from bisector.strategy.validate_tests import arm_of
 
 _LONGEST_DIFF_SHOWN = 20_000
@@ -29,6 +40,8 @@ class ValidationRequest:
     """The share by which a fix must change a number, where a search has measured the loss."""
     passes_speak: bool = False
     """Whether a search has seen that a passing run prints its result."""
+    shares_drivers: bool = False
+    """Whether a file that only drives the code counts as a test; not so in older evidence."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,8 @@ class ValidationFindings(ValidationConclusion, Findings):
     fix_hunks: dict[str, HunkPlace] = field(default_factory=dict)
     """By the name of the variant that lacks the hunk."""
     test_files: list[str] = field(default_factory=list)
+    check_edits: list[str] = field(default_factory=list)
+    """Where the patch changes the check outside `test_files`, as paths with or without a line."""
 
 
 def ask(
@@ -58,7 +73,12 @@ def ask(
     has_own_fix = call.keys.keys() & {"fix", "pr"} and "revert" not in call.keys
     return Asked(
         ValidationRequest(
-            commit, each_hunk, shares_tests=True, least_gain=least_gain, passes_speak=passes_speak
+            commit,
+            each_hunk,
+            shares_tests=True,
+            least_gain=least_gain,
+            passes_speak=passes_speak,
+            shares_drivers=True,
         ),
         [commit],
         {"rev": commit, "each_hunk": each_hunk or None},
@@ -72,6 +92,7 @@ class DoesItFix:
         self._commit, self._setting = request.commit, setting
         self._passes_speak = request.passes_speak
         spec, sources = setting.investigation.spec, setting.sources
+        case = setting.symptom.case
         assert spec.fix
         fix, self._fix_name = sources.diffs(spec.fix), spec.fix.name
         try:
@@ -94,24 +115,18 @@ class DoesItFix:
         # A standalone case's files are its source, and not its tests.
         fixtures = [] if spec.case.standalone else [file.path for file in spec.fixtures]
         named = spec.case.tests if request.shares_tests and setting.symptom.shares_tests else []
-        self._tests = tests = TestChanges(base, fixed, named, fixtures)
+        finds_check = named is None and spec.case.needs_a_run
+        drivers, adapted = set(fixtures), set()
+        if finds_check and request.shares_drivers:
+            unrun = CheckChanges(base, fixed, spec.case, Failure("", ""))
+            drivers, adapted = drivers | unrun.drivers(), unrun.adapted()
+        self._tests = tests = TestChanges(base, fixed, named, drivers)
+        tests.leave_out(adapted)
         if not tests.code:
             raise Mistake(
                 f"the fix ({spec.fix.name}) changes only tests, such as {tests.paths[0]}, and a "
                 "weaker test would pass too. If the bug is in that file, say which files are "
                 "tests with --tests, or with `tests = []` that none is."
-            )
-        if named is None and (mixed := tests.edited_among_code()):
-            raise Mistake(
-                f"the fix ({spec.fix.name}) changes how a test is run in {mixed}, among other "
-                "things, and a weaker test would pass too. Leave that change out, or say with "
-                "--tests which files go on every arm."
-            )
-        if named is None and not spec.case.metric and (file := tests.dropping_assertions()):
-            raise Mistake(
-                f"the fix ({spec.fix.name}) turns assertions off in {file}, and so would pass "
-                "whatever it does. Leave that change out, or say with --tests which files go on "
-                "every arm."
             )
         self._arms = {BASE: base, FIX: fixed, REVERT: reverted}
         code = [d for d in fix if sources.patcher.locate(base, d).path not in tests.paths]
@@ -132,7 +147,18 @@ class DoesItFix:
                 only_adds_tests=tests.only_add(),
                 failed_old_tests_before=bool(self._failures_elsewhere(tests.with_old(fixed))),
             )
+        self._examination = examination = Examination(
+            base, fixed, case, tests, self._runs, finds_check=finds_check
+        )
         self.strategy = setting.symptom.validate(asked)
+        if case.needs_a_run:
+            bench = Bench(metric_of(case), case.confidence) if case.metric else None
+            self.strategy = ValidationOfTheCheck(
+                self.strategy, lambda: examination.suspicion, bench
+            )
+
+    def _runs(self) -> list[Run]:
+        return self._setting.store.load(self._setting.investigation.id).runs
 
     def _failures_elsewhere(self, source: Source, *, discarded: bool = False) -> dict[str, int]:
         store, investigation = self._setting.store, self._setting.investigation
@@ -142,6 +168,10 @@ class DoesItFix:
         arm = arm_of(variant)
         if arm in self._arms:
             source = self._arms[arm]
+        elif arm == OLD_CHECK:
+            source = self._examination.changes.undone_in(self._arms[FIX])
+        elif arm == NO_ASSERTION:
+            source = self._examination.changes.without_invariants(self._arms[BASE])
         else:
             _, rest = self._partial_fixes[arm]
             source = self._setting.sources.patcher.apply(self._arms[BASE], rest, self._fix_name)
@@ -152,7 +182,7 @@ class DoesItFix:
 
     def _silences_the_check(self) -> bool:
         """Some fixtures print only their failures, so silence tells only beside another pass."""
-        runs = self._setting.store.load(self._setting.investigation.id).runs
+        runs = self._runs()
         unpatched, fix = (
             {
                 run.reading.silent
@@ -173,6 +203,7 @@ class DoesItFix:
             **vars(conclusion),
             revert_equals_base=not {*base.paths_unlike(reverted)}.difference(self._tests.paths),
             test_files=self._tests.paths,
+            check_edits=self._examination.places(),
             fix_files=base.paths_unlike(fixed),
             fix_diff=diff if len(diff) <= _LONGEST_DIFF_SHOWN else "",
             failed_before=self._failed_before,
