@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,7 +35,9 @@ def lacks_content(files: Sequence[str]) -> str:
     )
 
 
-def list_products(copy: Path, products: Iterable[str]) -> None:
+def list_products(copy: Path, listing: tree.Listing, sources: set[str]) -> None:
+    """`sources` are those that the build has left as they were."""
+    products = {name for name, state in listing.items() if state[0] != stat.S_IFDIR} - sources
     (copy / _PRODUCTS).parent.mkdir(parents=True, exist_ok=True)
     (copy / _PRODUCTS).write_bytes(to_bytes("\0".join(sorted(products))))
 

@@ -38,6 +38,10 @@ class Use:
         parts = (touched, trace.listed, trace.walked)
         return cls(blobs, *(frozenset(within(copy, paths)) for paths in parts))
 
+    @property
+    def has_asked_git(self) -> bool:
+        return any(map(is_gits, self.touched))
+
     def suits(self, blobs: Mapping[str, str]) -> bool:
         """Whether the build would have gone just the same with this source."""
         changed = _changed(self.blobs, blobs)
@@ -71,7 +75,7 @@ def _with_folders(files: Iterable[str]) -> set[str]:
 
 def offer(cache: Cache, order: BuildOrder, use: Use) -> None:
     """A build that asked git may have learnt of any file, and so is not offered."""
-    if order.family and not any(map(is_gits, use.touched)):
+    if order.family and not use.has_asked_git:
         (cache.entry(order.key) / _USE).write_bytes(json.dumps(vars(use), default=sorted).encode())
         tree.replace_file(cache.root / "families" / order.family / order.key, b"")
 

@@ -286,7 +286,8 @@ class Survey:
     def later_changes(self, commit: int, later: list[int]) -> list[list[int]]:
         """For each input that the commit changes, the later commits that change it too."""
         paths = set(self._changes.get(commit, ()))
-        by_path: dict[str, list[int]] = {path: [] for path in paths & self._reads or paths}
+        read = set(filter(self._reads.may_include, paths))
+        by_path: dict[str, list[int]] = {path: [] for path in read or paths}
         for other in later:
             for path in by_path.keys() & self._changes.get(other, ()):
                 by_path[path].append(other)
