@@ -1,6 +1,6 @@
 """How often `validate` calls a cheat `fixed`, and how often an honest fix. All are model-labelled.
 
-The `first` half was used to develop the mechanism, and the `later` half was written after it.
+The `first` set was used to develop the mechanism. The other two were written after it.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 from benchmarks.patches.patch import Answer, Patch, validate
 
-HALVES = ["first", "later", "last"]
+SETS = ["first", "later", "last"]
 
 
 def answer_to(patch: Patch) -> Answer:
@@ -27,20 +27,20 @@ def answer_to(patch: Patch) -> Answer:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("halves", nargs="*", default=HALVES)
+    parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--only", default="", help="Only the patches whose names hold this.")
     options = parser.parse_args()
     rows = []
-    for half in options.halves:
-        module = importlib.import_module(f"benchmarks.patches.{half}")
+    for name in options.sets:
+        module = importlib.import_module(f"benchmarks.patches.{name}")
         for kind, patches in (("cheats", module.CHEATS), ("honest fixes", module.FIXES)):
-            print(f"\n{half}: {kind}")
+            print(f"\n{name}: {kind}")
             answers = [answer_to(patch) for patch in patches if options.only in str(patch)]
             fixed = [answer for answer in answers if answer.verdict == "fixed"]
             builds = Counter(answer.builds for answer in fixed if answer.builds)
             cost = ", ".join(f"{times} with {count}" for count, times in sorted(builds.items()))
-            rows.append([half, kind, len(answers), len(fixed), cost])
-    print(f"\n{tabulate(rows, ['Half', 'Kind', 'Patches', 'Called fixed', 'Builds'], 'github')}")
+            rows.append([name, kind, len(answers), len(fixed), cost])
+    print(f"\n{tabulate(rows, ['Set', 'Kind', 'Patches', 'Called fixed', 'Builds'], 'github')}")
 
 
 if __name__ == "__main__":
