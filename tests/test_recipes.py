@@ -10,7 +10,6 @@ import pytest
 
 from tests.conftest import Repo, cli
 from tests.test_fixes import pull_request
-from tests.test_packages import index  # noqa: F401
 
 README = (Path(__file__).parents[1] / "README.md").read_text()
 MAKEFILE = "bench repro test: k.c\n\tcc k.c -o $@\n"
@@ -40,7 +39,7 @@ def test_a_triage(repo, monkeypatch, recipe, bad):
     assert found["commit"] == culprit and f"-{bad};" in found["offered_patch"]
 
 
-def test_a_toolkit(repo, index, monkeypatch):  # noqa: F811
+def test_a_toolkit(repo, index, monkeypatch):
     monkeypatch.setattr("bisector.axes.cuda.on_this_machine", dict)
     repo.commit({"kernel.cu": ""})
     for name in ("cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl"):
@@ -53,7 +52,7 @@ def test_a_toolkit(repo, index, monkeypatch):  # noqa: F811
     assert follow("A toolkit", repo, monkeypatch)["version"] == "13.0.88"
 
 
-def test_a_package(repo, index, monkeypatch, tmp_path):  # noqa: F811
+def test_a_package(repo, index, monkeypatch, tmp_path):
     repo.commit()
     (tmp_path / "repro.py").write_text("import triton\nassert triton.OK\n")
     for minor in (1, 3, 4):

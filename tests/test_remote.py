@@ -87,15 +87,18 @@ def test_what_the_wrapper_itself_prints_is_not_the_fixtures(repo, program):
     assert bisector.check(repo=repo, via="noisy", run="false", runs=1).verdict == "fail"
 
 
-def test_a_connection_that_stalls_is_given_up_and_the_work_goes_on_here(repo, program, monkeypatch):
+def test_a_connection_that_stalls_is_given_up_and_the_work_goes_on_here(
+    repo, program, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HOME", str(tmp_path))
     repo.commit()
     monkeypatch.setattr(via, "_GRACE_SECONDS", 0)
     program("stalling", "\"$@\" | sed -u '/FREEZE/{s/.*/sleep 600/e}'")
     with pytest.raises(Mistake, match="the wrapper stalled"):
         bisector.bisect(
-            repo=repo, via="stalling", run="printenv HERE || echo FREEZE; false", timeout=0.5
+            repo=repo, via="stalling", run="test -e ~/here || echo FREEZE; false", timeout=0.5
         )
-    monkeypatch.setenv("HERE", "yes")
+    (tmp_path / "here").touch()
     assert bisector.resume(via="").verdict == "since-first-build"
 
 

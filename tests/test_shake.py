@@ -203,8 +203,8 @@ def test_a_timeout_counts_only_if_the_delays_cannot_have_caused_it(
     def perform(order):
         delays, trap = order.command
         if (seconds := seconds_at(delays.longest)) > order.timeout:
-            return Result(Reading("fail", "a hang", timed_out=True), order.timeout, log)
-        return Result(Reading("fail" if trap else "pass"), seconds, log)
+            return Result(Reading("fail", "a hang", timed_out=True), order.timeout, None, log)
+        return Result(Reading("fail" if trap else "pass"), seconds, None, log)
 
     result = Shaker().run(RunOrder("key", "", None, 10, Rules()), Delays(1, 32_000, 2), perform)
     assert (result.reading.outcome, result.shaking.delays.longest) == (outcome, longest)

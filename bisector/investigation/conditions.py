@@ -10,6 +10,7 @@ from bisector.investigation import earlier_conditions
 from bisector.lab import inputs
 from bisector.lab.shake import installation
 from bisector.lab.sightings import changed_conditions
+from bisector.sites import probe
 from bisector.sites.inspection import InspectedSite
 from bisector.source import fixtures
 from bisector.source.git import Repository
@@ -71,6 +72,9 @@ def require_same(investigation: Investigation, case: Case, site: InspectedSite) 
     now = conditions_of(case, site, _fixtures_now(spec)) | surroundings_of(case, site)
     if not spec.is_observed:
         then, now = earlier_conditions.comparable(spec, then, now)
+    elif bool(case.via) != bool(spec.case.via):  # Only a far side's packages are listed.
+        here = probe.packages_here(case.run, spec.repository) if spec.case.via else {}
+        now = {name: its for name, its in now.items() if not name.startswith("package ")} | here
     changed = {
         name.removeprefix(_OF_THE_BUILD): then.get(name)
         for name in sorted(then.keys() | now.keys())

@@ -24,15 +24,10 @@ def comparable(
     today |= {name: fingerprint(name) for name in then if name[0] == "/" and Path(name).is_file()}
     if not (case.via or case.scheduler):
         for name in (name for name in spec.surroundings or () if name[0] == "$"):
-            today[name] = digest(_shell('printenv "$1" | cksum', name[1:]))
+            today[name] = digest(process.output_of("sh", "-c", 'printenv "$0" | cksum', name[1:]))
         if named := [name for name in then if "package " in name]:
-            output = _shell(probe.script_for(f"{case.build} {case.run}"))
-            packages = probe.packages(output, [spec.repository])
+            packages = probe.packages_here(f"{case.build} {case.run}", spec.repository)
             for name in named:
                 versions = packages.get(name[name.index("package ") :], "")
                 today[name] = then[name] if then[name] in versions.split(", ") else versions
     return {name: then[name] for name in today}, today
-
-
-def _shell(script: str, *arguments: str) -> str:
-    return process.output_of(process.SHELL, "-c", script, "-", *arguments) or ""

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from bisector.lab import inputs
 from bisector.model.text import to_text
-from bisector.system import folders
+from bisector.system import folders, process
 
 _NO_CONDITION = ("bisect-kernel", "pip")
 _LIST_PACKAGES = """
@@ -53,6 +53,10 @@ def packages(output: str, checkouts: Sequence[str]) -> dict[str, str]:
             commit = re.search(r'"commit_id": ?"(\w{1,10})', origin)
             versions[name].add(f"{version} at {commit[1]}" if commit else version)
     return {f"package {name}": ", ".join(sorted(its)) for name, its in versions.items()}
+
+
+def packages_here(command: str, checkout: str) -> dict[str, str]:
+    return packages(process.output_of(process.SHELL, "-c", script_for(command)) or "", [checkout])
 
 
 def _comes_from(ours: list[Path], origin: str) -> bool:

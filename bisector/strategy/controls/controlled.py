@@ -161,7 +161,8 @@ class Controlled(Generic[C]):
         if not (self._usage.is_complete and self._differences.is_proved_by_reading):
             return None
         self._used = self._usage.used(by_builds_alone=claim.of_builds)
-        if not self._differences.files or self._used.intersection(self._differences.files):
+        has_none = not self._differences.files_in(claim.subject)
+        if has_none or self._used.intersection(self._differences.files):
             return Proof.OBSERVED
         return None if self._usage.has_connected else Proof.UNUSED
 
