@@ -28,7 +28,7 @@ def loopback_cluster(folder, runners):
 
         def start(name, *arguments):
             (home := Path(folder, name)).mkdir()
-            env = os.environ | {"BISECT_KERNEL_HOME": str(home), "WORKER": name}
+            env = os.environ | {"BISECT_KERNEL_HOME": str(home), "BISECT_KERNEL_WORKER": name}
             log = stack.enter_context((home / "log").open("wb"))
             command = [sys.executable, "-m", "dask", *arguments, *local]
             process = stack.enter_context(subprocess.Popen(command, env=env, cwd=home, stderr=log))

@@ -96,7 +96,7 @@ class FlakyWorld:
 
 class _SomeFileDiffers:
     all_files = files = ("kernel.cu",)
-    is_proved_by_reading = True
+    are_code = is_proved_by_reading = True
 
     def exist(self):
         return True

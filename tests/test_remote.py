@@ -119,7 +119,8 @@ def test_a_cluster_that_loses_its_last_runner_or_its_scheduler_stops(repo, tmp_p
     repo.commit()
     monkeypatch.setattr(cluster, "_PATIENCE_SECONDS", 1)
     with loopback_cluster(tmp_path, runners=1) as (address, workers):
-        run = f"[ $(printenv WORKER) = build ] || {{ kill -9 {workers['run0'].pid}; sleep 600; }}"
+        kill = f"kill -9 {workers['run0'].pid}"
+        run = f"[ $BISECT_KERNEL_WORKER = build ] || {{ {kill}; sleep 600; }}"
         with pytest.raises(Mistake, match="no worker is left that can run"):
             bisector.check(repo=repo, run=run, scheduler=address)
         run = f"kill -9 {workers['scheduler'].pid}; sleep 600"
@@ -135,11 +136,11 @@ def test_a_cluster_reaches_the_local_verdict_although_a_worker_dies(repo, tmp_pa
         with pytest.raises(Mistake, match="needs an sm_90 GPU, and the cluster has no"):
             bisector.validate(run="true", gpu="sm_90", scheduler=address, **keys)
 
-        die = f"[ $(grep -c run0 {tmp_path}/runs) = 5 -a $(printenv WORKER) = run0 ]"
+        die = f"[ $(grep -c run0 {tmp_path}/runs) = 5 -a $(printenv BISECT_KERNEL_WORKER) = run0 ]"
         die += f" && kill -9 {workers['run0'].pid}"
         remote = bisector.validate(
-            build="test $WORKER = build && cp run.sh built",
-            run=f"printenv WORKER >> {tmp_path}/runs; {die} && sleep 600; sh built",
+            build="test $BISECT_KERNEL_WORKER = build && cp run.sh built",
+            run=f"printenv BISECT_KERNEL_WORKER >> {tmp_path}/runs; {die} && sleep 600; sh built",
             scheduler=address,
             **keys,
         )

@@ -153,10 +153,10 @@ def test_a_repair_is_pinned_guarded_and_exported(repo, tmp_path, monkeypatch):
     assert api.resume(api.result().id, max_runs=1000).data["commit"] == commits[2]
 
 
-def test_repairs_work_where_builds_are_made_one_at_a_time(repo, tmp_path):
+def test_repairs_work_where_builds_are_made_one_at_a_time(repo, tmp_path, static_cat):
     commits = history(repo, "aA")
     shared = {
-        "build": f"sh build.sh && cp state {tmp_path}",
+        "build": f"sh build.sh && {static_cat} state {tmp_path}/state",
         "run": f"cp {tmp_path}/state .; sh run.sh",
         "min_rate": "30%",
     }

@@ -172,7 +172,7 @@ def test_commits_with_the_same_inputs_share_a_build(repo):
     commits = [
         repo.commit({"notes": str(n), "src/run.sh": f"exit {int(n >= 11)}"}) for n in range(20)
     ]
-    result = start(repo, paths=["src"], build="true", run="sh src/run.sh")
+    result = start(repo, paths=["src"], build="cp src/run.sh .", run="sh run.sh")
     assert (result.data["commit"], result.data["builds"]) == (commits[11], 2)
     assert "same inputs as" in bisector.render(result)
 

@@ -22,7 +22,7 @@ def try_out(tmp_path, **keys):
     with closing(open_site(case)) as site:
         build = site.build(order, lambda: files, tmp_path / "log", cancel)
         runs = [site.run(run_order(case, "key"), tmp_path / "log", cancel) for _ in range(3)]
-        return site.lanes, build, [reading.numbers[0] for reading, _ in runs]
+        return site.lanes, build, [run.reading.numbers[0] for run in runs]
 
 
 def test_measured_runs_keep_to_one_gpu(tmp_path, gpus):
@@ -43,7 +43,7 @@ def test_a_cluster_reads_ptxas_and_keeps_to_one_seat(tmp_path):
         lanes, build, numbers = try_out(
             tmp_path,
             build="nvcc -cubin k.cu",
-            run="printenv WORKER",
+            run="printenv BISECT_KERNEL_WORKER",
             metric=r"run(\d)",
             scheduler=address,
         )

@@ -75,6 +75,10 @@ class Canary:
         groups = (list(filter(language.search, code)) for language in _LANGUAGES)
         return next(filter(None, groups), code)
 
+    @property
+    def are_code(self) -> bool:
+        return any(language.search(path) for language in _LANGUAGES for path in self.files)
+
     def exist(self) -> bool:
         """Versions differ in no file, so a rebuild is their control."""
         return bool(self.all_files) or any(pin_at(its.source) for its in self._compared[1:])

@@ -172,6 +172,9 @@ class ClusterSite:
             runner.inputs,
         )
         self.environment = runner.environment | builder.compilers
+        unlike = {name for its in facts for name, _ in its.inputs.items() ^ runner.inputs.items()}
+        if unlike:
+            self.environment["Workers left out for another"] = ", ".join(sorted(unlike))
         self._seat_workers()
 
     def _seat_workers(self) -> None:

@@ -50,6 +50,9 @@ class Differences(Protocol):
         """Those nearest to the kernel. The runs must use at least one."""
 
     @property
+    def are_code(self) -> bool: ...
+
+    @property
     def is_proved_by_reading(self) -> bool: ...
 
     def exist(self) -> bool: ...
@@ -164,7 +167,9 @@ class Controlled(Generic[C]):
         has_none = not self._differences.files_in(claim.subject)
         if has_none or self._used.intersection(self._differences.files):
             return Proof.OBSERVED
-        return None if self._usage.has_connected else Proof.UNUSED
+        # A data file can matter just by being there, and a daemon may have read any file.
+        is_settled = self._differences.are_code and not self._usage.has_connected
+        return Proof.UNUSED if is_settled else None
 
     def _contrast(self, claim: Differ, load: Load) -> Plan | Proof | None:
         """None if the two cannot be shown to differ."""
