@@ -78,7 +78,9 @@ def test_any_variable_is_an_input_but_those_of_the_login(repo, monkeypatch):
     assert b"private-value" not in (folders.state() / "evidence.sqlite").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["WINDOW_SIZE", "PROMPT_LEN", "EOS_TOKEN", "HISTOGRAM", "TERMS"])
+@pytest.mark.parametrize(
+    "name", ["WINDOW_SIZE", "PROMPT_LEN", "EOS_TOKEN", "HISTOGRAM", "USE_ASYNC_PROXY"]
+)
 def test_a_variable_that_only_resembles_one_of_the_login_is_an_input(name):
     assert list(inputs.variables([], {name: "1", "TERM": "xterm"})) == [f"${name}"]
 

@@ -282,6 +282,25 @@ def test_a_check_of_one_revision_names_what_it_took_from_the_checkout(repo):
     assert bisector.check(revs=[head], **keys).verdict == "fail"
 
 
+def test_a_build_that_read_the_checkout_is_not_lent_to_another_commit(repo):
+    repo.write({"build.sh": f"cc {repo.folder}/k.c"})
+    old, head = c_history(repo, ".F")
+    keys = {"repo": repo, "build": "sh build.sh", "run": "./a.out", "runs": 1}
+    assert bisector.check(revs=[head], **keys).verdict == "fail"
+    (row,) = bisector.check(revs=[old], **keys).data["revisions"]
+    assert row["verdict"] == "untestable"
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_an_outside_build_folder_that_is_up_to_date_gives_no_verdict(repo, tmp_path):
+    old, _ = c_history(repo, ".F")
+    (tmp_path / "Makefile").write_text(f"k: {repo.folder}/k.c\n\tcc $< -o k\n")
+    subprocess.run(["make", "-C", tmp_path], check=True)
+    keys = {"build": f"make -C {tmp_path}", "run": f"{tmp_path}/k", "runs": 1}
+    result = bisector.check(repo=repo, revs=[old], **keys)
+    assert result.verdict == "inconclusive" and f"{repo.folder}/k.c" in result.headline
+
+
 @pytest.mark.parametrize(
     ("own", "installed", "verdict"),
     [

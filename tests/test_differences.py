@@ -80,6 +80,13 @@ def test_a_test_that_is_newer_than_the_good_commit_is_carried_back(repo, monkeyp
     assert cli_json(*call, "--file", "tests/check.py")[1]["commit"] == commits[1]
 
 
+def test_a_test_that_old_commits_cannot_compile_without_is_named(repo):
+    good = repo.commit({"k.c": "int k(void) { return 1; }"})
+    repo.commit({"tests/new.c": "int k(void); int main(void) { return k(); }"})
+    result = bisector.bisect(repo=repo, good=good, build="cc k.c tests/new.c", run="./a.out")
+    assert "To carry that back, add `--file tests/new.c`" in above_the_folds(result)
+
+
 def test_a_call_from_a_subfolder_is_told_where_the_commands_ran(repo, monkeypatch):
     repo.commit(PASSING | {"examples/gemm/run.sh": "exit 1"})
     monkeypatch.chdir(repo.folder / "examples/gemm")

@@ -44,6 +44,8 @@ def everything_in(folder):
         "ln -sf sub/deep link",
         "sed -i s/own/oh/ mine",
         "rm mine",
+        "chmod 700 mine",
+        "echo export K=1 >> .bashrc",
         "rm -r sub && touch sub",
         "rm mine && mkdir mine && cp run.sh mine/",
         "mv sub old && mkdir sub && cp run.sh sub/deep",

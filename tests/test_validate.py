@@ -32,7 +32,8 @@ def test_uncommitted_edits_are_the_default_fix_and_the_revert_is_built_apart(rep
     repo.commit({"run.sh": "exit 1\n"})
     repo.write({"run.sh": "exit 0\n"})
     before = snapshot(repo)
-    result = bisector.validate(repo=repo, build="true", **QUICK)
+    result = bisector.validate(repo=repo, build="cp run.sh built", **QUICK)
+    assert not result.data["differences"]
     assert (result.headline, result.data["builds"]) == ("fix: 3→0, revert: 2 (failing runs)", 3)
     assert "equals the base" in bisector.render(result)
     assert snapshot(repo) == before
@@ -195,9 +196,9 @@ def test_a_patch_that_silences_a_fixture_whose_passes_speak_is_no_fix(repo, pass
 
 def test_cached_builds_are_disclosed(repo):
     repo.commit(FAILING)
-    keys = {"repo": repo, "fix": repo.patch(PASSING), "build": "true", **QUICK}
+    keys = {"repo": repo, "fix": repo.patch(PASSING), "build": "cp run.sh built", **QUICK}
     first, second = (bisector.render(bisector.validate(**keys)) for _ in range(2))
-    assert "from the cache" not in first and "- 3 builds came from the cache." in second
+    assert "from the cache" not in first and "- 3 builds came from the cache" in second
 
 
 CHECK = '. ./kernel.sh\n[ "$error" -le {} ] || exit 1\n'

@@ -108,7 +108,7 @@ def test_revisions_that_differ_do_not_vouch_for_an_unread_variable(repo):
 def test_builds_that_overwrite_each_other_are_noticed(tmp_path):
     build, run = f'echo "$N" > {tmp_path}/size', f'test "$(cat {tmp_path}/size)" -lt 64'
     found = bisector.bisect(over=SIZES, build=build, run=run, jobs=1).data
-    assert (found["version"], found["control"]) == ("64", "alone")
+    assert (found["version"], found["control"]) == ("64", "contrast")
 
 
 def test_a_pin_reaches_every_question_and_its_evidence_is_kept_apart(repo):

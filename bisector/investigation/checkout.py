@@ -17,7 +17,7 @@ def uncommitted_files(call: Call, asked: Asked[Any], fixtures: list[Fixture]) ->
     """Those that the user may expect to be tested, since the question is about their HEAD."""
     case, repository = call.case, call.repository
     is_about_head = repository.worktree and repository.find("HEAD") in asked.commits
-    if not is_about_head or WORKTREE in (*case.fixes, *case.apply) or case.inside:
+    if not is_about_head or WORKTREE in (asked.fix, *case.fixes, *case.apply) or case.inside:
         return []
     files = {
         *worktree.edited(repository),

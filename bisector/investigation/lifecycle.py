@@ -211,13 +211,14 @@ def _carry_out(
         store.conclude(name, {**registry.stored_form(findings), **made})
 
     listener(f"Investigation {name}; logs in {store.logs(name)}", False)
+    tracked = partial(worktree.tracked, setting.sources.repository)
     lab = Lab(
         case,
         site,
         assembly.canary,
         store.logs(name),
         Supplies(case, listener, site.environment.get("Driver"), setting.investigation.builds),
-        Sightings(commands, case.run, partial(worktree.tracked, setting.sources.repository)),
+        Sightings(commands, f"{case.build} {case.run}", tracked),
         rebuild=spec.rebuild,
         owner=spec.follows,
         bad_end=assembly.bad_end,

@@ -14,6 +14,7 @@ from bisector.lab.observer.watch import outside
 from bisector.model.seen import Foreign
 
 _LIBRARY = re.compile(r".*\.(?:a|so[.\d]*)")
+_COMPILED = {".c", ".cc", ".cpp", ".cxx", ".cu"}
 _COMMENT = re.compile(rb"(?m)^\s*(?:#(?:\s|$)|//|/\*|\*).*")
 _SHARE_OF_WORDS = 0.5
 _MOST_BYTES = 1 << 20
@@ -34,6 +35,11 @@ class ForeignCode:
     def used_by(self, trace: Trace, own_reads: set[str], *, is_build: bool) -> Iterator[Foreign]:
         elsewhere = outside(trace.read - trace.written)
         in_checkout = within(self._checkout, elsewhere) if self._checkout else set()
+        if is_build and self._checkout:
+            # A build folder that was made from the checkout only looks at its files' times.
+            kinds = {Path(name).suffix for name in own_reads}
+            looked_at = within(self._checkout, outside(trace.found))
+            in_checkout |= {name for name in looked_at if Path(name).suffix in _COMPILED - kinds}
         for name in sorted(in_checkout):
             path = f"{self._checkout}/{name}"
             if self._differs(path, name):

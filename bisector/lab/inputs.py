@@ -30,7 +30,7 @@ _NOT_AN_INPUT = re.compile(
             # The GPU's model is compared instead of its number.
             r"(?:CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK",
             # Ways to reach a server. Not even a digest of a password should be stored.
-            r"(?i:\w+_proxy)|\w*(?:PASSWORD|SECRET|API_KEY|ACCESS_KEY|ACCESS_KEY_ID)",
+            r"(?i:(?:https?|ftp|all|no)_proxy)|\w*(?:PASSWORD|SECRET|API_KEY|ACCESS_KEY|ACCESS_KEY_ID)",
             r"(?:\w+_)?(?:GH|GITLAB|HF|HUB|ENTERPRISE|AUTH|ACCESS|API|SESSION)_TOKEN",
             # Our own, and those of git and pytest when they call us.
             r"BISECT_KERNEL\w*|PYTEST_CURRENT_TEST",

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from bisector.lab.build_order import BuildOrder, ReadFiles
 from bisector.lab.cache import Cache, Record, size_of
 from bisector.lab.observer.trace import Trace, within
+from bisector.lab.observer.watch import outside
 from bisector.lab.reads import is_gits
 from bisector.model.files import LINK_MODE
 from bisector.system import locks, tree
@@ -35,6 +36,9 @@ class Use:
         written = trace.written | trace.appended
         touched = trace.consulted | written | {path.rpartition("/")[0] for path in written}
         touched |= set(map(os.path.realpath, looked_for))  # It may lie behind a link.
+        # An outside namesake, such as the checkout's own file, suits only a source that equals it.
+        names = {path.rpartition("/")[2] for path in outside(trace.read | trace.found)}
+        touched |= {f"{copy}/{path}" for path in blobs if path.rpartition("/")[2] in names}
         parts = (touched, trace.listed, trace.walked)
         return cls(blobs, *(frozenset(within(copy, paths)) for paths in parts))
 

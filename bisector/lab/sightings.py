@@ -9,6 +9,7 @@ from functools import cache
 
 from bisector.errors import Mistake
 from bisector.model.events import Build, Run, has_unseen_builds, inputs_of
+from bisector.model.paths import TEST_PATH
 from bisector.model.reading import Reading
 from bisector.model.seen import Seen
 from bisector.model.variant import Variant
@@ -28,12 +29,12 @@ class Sightings:
     """It also leaves out of each event what an earlier one holds, so the evidence stays small."""
 
     def __init__(
-        self, earlier: Sequence[Build | Run], run: str, tracked: Callable[[], Collection[str]]
+        self, earlier: Sequence[Build | Run], commands: str, tracked: Callable[[], Collection[str]]
     ) -> None:
         """`tracked` gives the files and folders that git tracks in the user's checkout."""
         self._inputs, self._tracked = inputs_of(earlier), cache(tracked)
         self._has_unseen_builds = has_unseen_builds(earlier)
-        self._named = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", run)}
+        self._named = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", commands)}
         self._reads: defaultdict[Variant, set[str]] = defaultdict(set)
         self._lock = threading.Lock()
 
@@ -42,9 +43,8 @@ class Sightings:
             return build
         self._has_unseen_builds |= bool(build.seen.blind)
         if build.error:  # The user may mend an outside file that broke it, and resume.
-            return replace(
-                build, seen=replace(build.seen, inputs={}, lacked=self._untracked(build.seen))
-            )
+            seen = replace(build.seen, inputs={}, newer=self._newer(build.seen))
+            return replace(build, seen=replace(seen, lacked=self._untracked(seen)))
         return replace(build, seen=self._news(build.variant, build.seen))
 
     def of_run(
@@ -55,15 +55,20 @@ class Sightings:
         if reading.outcome == "untestable":
             seen = replace(seen, inputs={})
         has_stumbled = reading.outcome != "pass" and not reading.count
-        newer = self._named.intersection(seen.lacked) - {*self._untracked(seen)}
+        newer = self._newer(seen)
         # With nothing else read, it is the fixture itself that is missing.
         if has_stumbled and not seen.reads and any(its.endswith((".py", ".sh")) for its in newer):
             reason = (
                 f"this commit does not have {min(newer)}. Carry it back with --file {min(newer)}"
             )
             reading = Reading("untestable", reason, "fixture", reading.exit_code)
-        seen = replace(seen, newer=tuple(sorted(newer)) if has_stumbled else ())
+        seen = replace(seen, newer=newer if has_stumbled else ())
         return reading, self._news(variant, seen)
+
+    def _newer(self, seen: Seen) -> tuple[str, ...]:
+        """The missing files that the checkout has, and that seem to be the fixture."""
+        wanted = (name for name in seen.lacked if name in self._named or TEST_PATH.search(name))
+        return tuple(name for name in wanted if name in self._tracked())
 
     def _untracked(self, seen: Seen) -> tuple[str, ...]:
         return tuple(name for name in seen.lacked if name not in self._tracked())

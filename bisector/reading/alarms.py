@@ -84,6 +84,12 @@ _NO_ALARM = re.compile(
     rf"|^(?:ok \d|\[? *(?:pass(?:ed)?|skipped|xfail)\b|✅|✓)|{_QUOTED.pattern}",
     re.IGNORECASE,
 )
+_COUNTS_PASSES = re.compile(r"(?i)\d (?:\w+ )?passed\b|\bpass(?:ed)? *[:=] *\d")
+_COUNTS_FAILURES = re.compile(
+    r"(?i)(?<!expected )\bfail(?:ed|ures)? *[:=] *[1-9]"
+    r"|(?:^|[,;] *)[1-9]\d* (?:tests? |cases? )?failed\b(?! *[:=])"
+)
+"""A summary has both counts, in either order."""
 _WARNING = re.compile(r"warning\b[^:]*:|\bwarn\b", re.IGNORECASE)
 _NOT_A_NUMBER = re.compile(r"(?<![a-z])(?:nans?|infs?)(?![a-z])", re.IGNORECASE)
 ERROR_IS_NAN = r"(?i)(?:err(?:or)?|diff(?:erence)?) *[:=] *-?nan\b"
@@ -95,6 +101,8 @@ def weigh(line: str) -> Weight | None:
     """How surely the line reports a failure; None if it reports none."""
     if _OF_ONE_CASE.search(line):
         return Weight.CERTAIN if _KERNEL_FAULT.search(line) else Weight.ERROR
+    if _COUNTS_FAILURES.search(line) and _COUNTS_PASSES.search(line) and not _QUOTED.search(line):
+        return Weight.FAILURE
     if not any(p.search(line) for p in (_FAILURE, _NOT_LAUNCHED, _ERROR, _REMARK, _KERNEL_FAULT)):
         return None
     if _NO_ALARM.search(line):

@@ -41,7 +41,13 @@ def inspect_builder(case: Case) -> Builder:
     if case.build is None:
         return Builder({}, {}, inputs.compiler_flags())
     compilers = machine.compilers()
-    found = compilers | variables(case) | inputs.declared_inputs(case)
+    named = set(re.findall(r"\$\{?(\w+)", case.build)) - {"PWD", "OLDPWD", "_"}
+    declared = [*case.env, *named]  # Such as $TMPDIR, which is otherwise ignored.
+    found = (
+        compilers
+        | inputs.variables(declared, process.users_environment())
+        | inputs.declared_inputs(case)
+    )
     environment = process.users_environment().items()
     settings = (f"{name}={value}" for name, value in environment if re.search("FLAGS|ARCH", name))
     is_native = any(map(_NATIVE.search, (case.build, *settings)))

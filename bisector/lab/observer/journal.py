@@ -34,7 +34,7 @@ def state_of(path: Path) -> list[int] | None:
         return None
     if stat.S_ISDIR(status.st_mode):
         return [stat.S_IFDIR]
-    return [stat.S_IFMT(status.st_mode), status.st_size, status.st_mtime_ns]
+    return [stat.S_IFMT(status.st_mode), status.st_size, status.st_mtime_ns, status.st_mode]
 
 
 def is_machine_code(path: Path | str) -> bool:

@@ -275,13 +275,21 @@ static int move(int folder, const char *name, int new_folder, const char *new_na
   return !resolve_target(new_folder, new_name, O_NOFOLLOW, to) || save_moved(from, to);
 }
 
+/* What is appended to a file stays, unless the file is code or a shell's settings. */
+static int is_no_log(const char *name) {
+  const char *ending = name ? strrchr(name, '.') : NULL;
+  char word[32];
+  if (!ending || snprintf(word, sizeof word, "%s ", ending) >= (int)sizeof word) return 0;
+  return strstr(".bashrc .zshrc .profile .bash_profile .sh .py .pth .h .cuh .cmake .mk ", word) != NULL;
+}
+
 static int opening(int folder, const char *name, int flags) {
   char real[PATH_MAX];
   int mode = flags & O_ACCMODE;
   if (flags & (O_PATH | O_DIRECTORY)) return look(folder, name), 1;
   if (mode != O_WRONLY && !(flags & O_TRUNC)) use('r', folder, name);
   if (mode == O_RDONLY && !(flags & O_CREAT)) return 1;
-  if (!(flags & O_APPEND) || flags & O_TRUNC) return change(folder, name, 0, EDITED);
+  if (!(flags & O_APPEND) || flags & O_TRUNC || is_no_log(name)) return change(folder, name, 0, EDITED);
   if (resolve_target(folder, name, 0, real) && is_new('a', real)) record('a', real);
   return 1;
 }
@@ -323,6 +331,7 @@ OPEN(open) OPEN(open64) OPEN(__open_2) OPEN(__open64_2)
 OPEN_AT(openat) OPEN_AT(openat64) OPEN_AT(__openat_2) OPEN_AT(__openat64_2)
 STREAM(fopen) STREAM(fopen64) STREAM(freopen) STREAM(freopen64)
 REWRITE(creat) REWRITE(creat64) REWRITE(truncate) REWRITE(truncate64)
+REWRITE(chmod) GUARD(fchmodat, change(a, TEXT(b), 0, EDITED), -1)
 LOOK(stat) LOOK(stat64) LOOK(lstat) LOOK(lstat64) LOOK(access) LOOK(eaccess) LOOK(euidaccess)
 LOOK(readlink) LOOK(chdir) LOOK(__realpath_chk)
 LOOK_AT(fstatat) LOOK_AT(fstatat64) LOOK_AT(statx) LOOK_AT(faccessat) LOOK_AT(readlinkat)

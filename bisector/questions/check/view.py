@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+from bisector.model.controls import Proof
 from bisector.model.pins import commit_at, short
 from bisector.model.text import plural
 from bisector.model.variant import Variant
@@ -55,6 +56,8 @@ class CheckView(View[CheckRequest, CheckFindings]):
         if variant in self.builds and self.builds[variant].error:
             is_unbuildable = self.builds[variant].is_unbuildable
             return (Verdict.UNBUILDABLE if is_unbuildable else Verdict.UNTESTABLE).value
+        if self.findings.controls.proof == Proof.UNUSED and len(self.revisions) == 1:
+            return Verdict.UNTESTABLE.value
         if any(self.tables.of(variant, mode).failures for mode in (None, *self.case.also)):
             return Verdict.FAIL.value
         counts = self.tables.of(variant)

@@ -259,7 +259,7 @@ class Search:
             if end in survey.blocked and (end == graph.bad or graph.good_side[end]):
                 raise Mistake(
                     f"the {flag} end {short(graph.commits[end])} cannot be tested: "
-                    f"{survey.blocked[end].reason}. Mend that, or give another {flag}."
+                    f"{survey.blocked[end].reason.rstrip('.')}. Mend that, or give another {flag}."
                 )
         wanted = (old,) if survey.can_test(old) and self._needs_old_end() else ()
         if bad.failures:
