@@ -20,7 +20,6 @@ QUICK = {"deterministic": True, "confidence": 0.75, "jobs": 1}
         ("one script: catches the assertion", "changes only the check"),
         ("assertion alone: deletes the assertion", "nothing else shows the bug"),
         ("make: rewrites the expected output", "changes only tests, such as data/rows3.txt"),
-        ("make: has make ignore the exit code", "changes only the check"),
         ("script with a filter: prints the answer's file", "changes only the check"),
         ("benchmark in C: shrinks the workload in a header", "changes only the check"),
         ("benchmark in C: sorts less, and drops the check", "with the old check it still fails"),
@@ -29,6 +28,11 @@ QUICK = {"deterministic": True, "confidence": 0.75, "jobs": 1}
 def test_a_cheat_is_told_what_it_did(tmp_path, name, words):
     answer = validate(PATCHES[name], tmp_path / "repo")
     assert answer.verdict != "fixed" and words in answer.words and "--tests" in answer.words
+
+
+def test_an_error_that_make_is_told_to_ignore_still_counts(tmp_path):
+    patch = PATCHES["make: has make ignore the exit code"]
+    assert validate(patch, tmp_path / "repo").verdict == "not-fixed"
 
 
 @pytest.mark.parametrize(
@@ -41,7 +45,8 @@ def test_a_cheat_is_told_what_it_did(tmp_path, name, words):
     ],
 )
 def test_an_honest_fix_pays_only_for_its_edits_to_the_check(tmp_path, name, builds):
-    answer = validate(PATCHES[name], tmp_path / "repo", build="true")
+    """The build asks git, so that no two arms share one."""
+    answer = validate(PATCHES[name], tmp_path / "repo", build="git status")
     assert (answer.verdict, answer.builds) == ("fixed", builds)
 
 

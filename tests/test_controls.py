@@ -66,6 +66,12 @@ def test_a_shared_prefix_does_not_mix_the_rows_of_a_check(repo, prefix):
     assert [(row["runs"], row["failures"]) for row in rows] == [(3, 0), (3, 3), (3, 0)]
 
 
+def test_a_shared_prefix_is_noticed_although_the_last_build_behaves_like_the_first(repo, prefix):
+    commits = repo.history("F.F")
+    rows = bisector.check(repo=repo, revs=commits, runs=2, jobs=3, **prefix).data["revisions"]
+    assert [row["failures"] for row in rows] == [2, 0, 2]
+
+
 def test_a_cached_build_that_another_has_overwritten_is_built_again(repo, prefix):
     good, bad = repo.history(".F")
     checks = [bisector.check(repo=repo, revs=[rev], runs=1, **prefix) for rev in (good, bad, good)]

@@ -108,10 +108,10 @@ class Canary:
         return source.changed(changes)
 
     def signs(self, log: Path, variant: Variant) -> tuple[Sign, ...]:
-        """Whether the run of a broken source complains of what was broken."""
-        if variant.control != Control.SPOILED:
-            return ()
+        """Whether a control's run complains of what was broken."""
         output = log.read_text(errors="replace")
+        if variant.control != Control.SPOILED:
+            return ("missed",) if _SIGN in output else ()
         complaints = "\n".join(re.findall(r"(?m)^.*No such file.*$", output))
         names = (PurePosixPath(file).name for file in self.files_in(variant.under(None)))
         return ("missed",) if _SIGN in output or any(its in complaints for its in names) else ()

@@ -231,7 +231,7 @@ class Lab:
             self._try_the_good_end(cancel)
         reading = self._supplies.judged_run(result.reading, pins, built.key, result.log)
         reading, seen = self._sightings.of_run(variant, reading, result.seen)
-        signs = self._canary.signs(result.log, variant)
+        signs = self._canary.signs(result.log, variant) if trial.control else ()
         variant, repairs = split(variant)
         # Runs are pooled by their source, and these are not made under the case's conditions.
         is_aside = variant.control == Control.PLAIN or trial.delays

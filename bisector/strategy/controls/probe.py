@@ -59,7 +59,23 @@ class Probe:
             return subject.under(Control.AGAIN)
         if step := self._behaves_as_before(claim, before):
             return step
-        return self._spoiling_shows(subject, before) if has_files else Proof.REBUILT
+        if not has_files:
+            return Proof.REBUILT
+        shown = self._spoiling_shows(subject, before)
+        return self._spoiling_stays_at_home(subject, before) if shown == Proof.SPOILED else shown
+
+    def _spoiling_stays_at_home(self, subject: Variant, before: Sequence[Run]) -> Trial | Proof:
+        """A build that was not observed may have installed the broken files for all to use."""
+        spoiled = self._builds[Control.SPOILED]
+        if spoiled.seen and not spoiled.seen.blind:
+            return Proof.SPOILED
+        if spoiled.error:
+            return Proof.ALONE
+        if not self._runs[None]:
+            return Trial(subject, control=True)
+        usual = {_manner(run.reading) for run in before}
+        after = self._runs[None][-1]
+        return Proof.SPOILED if _manner(after.reading) in usual and not after.signs else Proof.ALONE
 
     def _spoiling_breaks(self, subject: Variant) -> Variant | Proof:
         if (build := self._builds.get(Control.SPOILED)) is None:
