@@ -30,7 +30,7 @@ def test_a_signal_that_reaches_the_child_first_is_no_failure(repo, tmp_path, sta
     repo.commit()
     pid = tmp_path / "pid"
     steps = {"build": "true", "run": "true"}
-    steps[stage] = f"[ -e {pid} ] && exit; echo $$ > {pid}; {ending}"
+    steps[stage] = f"[ -e {pid} ] && exit; echo $$ >> {pid}; {ending}"
     flags = ["--build", steps["build"], "--run", steps["run"], "--runs", "1"]
     with tool("check", "--repo", repo, *flags) as running:
         eventually(lambda: pid.exists() and pid.read_text())
