@@ -316,12 +316,14 @@ def test_an_outside_build_folder_that_is_up_to_date_gives_no_verdict(repo, tmp_p
         ("third_party/mylib.py", "def gemm(a, b): return 1", "pass"),
     ],
 )
+@pytest.mark.parametrize("place", ["site-packages", "repo/.venv/site-packages"])
 def test_a_check_stops_only_for_another_version_of_its_own_code(
-    repo, tmp_path, own, installed, verdict
+    repo, tmp_path, place, own, installed, verdict
 ):
     repo.commit({own: "def gemm(a, b): return 0"})
-    (tmp_path / "mylib.py").write_text(installed)
-    run = f"PYTHONPATH={tmp_path} {sys.executable} -c 'import mylib'"
+    (tmp_path / place).mkdir(parents=True)
+    (tmp_path / place / "mylib.py").write_text(installed)
+    run = f"PYTHONPATH={tmp_path / place} {sys.executable} -c 'import mylib'"
     assert bisector.check(repo=repo, run=run, runs=1).verdict == verdict
 
 

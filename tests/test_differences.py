@@ -115,12 +115,14 @@ def test_a_run_finds_a_siblings_data(repo, tmp_path):
 @needs_make
 @pytest.mark.parametrize("generator", ["a.sh", "z.sh"])
 def test_make_remakes_a_tracked_file_whose_generator_has_changed(repo, generator):
-    rules = f"run.sh: {generator}\n\tsh $< > $@\n"
-    good = repo.commit({"Makefile": rules, generator: "echo exit 0", "run.sh": "exit 0\n"})
-    bad = repo.commit({generator: "echo exit 1"})
+    code = "int wrong(void) { return %d; }"
+    rules = f"fx: k.c\n\tcc fx.c k.c -o fx\nk.c: {generator}\n\tsh $< > $@\n"
+    repo.write({"Makefile": rules, "fx.c": "int wrong(void);\nint main(void) { return wrong(); }"})
+    good = repo.commit({generator: f"echo '{code % 0}'", "k.c": code % 0})
+    bad = repo.commit({generator: f"echo '{code % 1}'"})
     repo.commit({"later": ""})
-    keys = {"repo": repo, "build": "make", "run": "sh run.sh", "jobs": 1}
+    keys = {"repo": repo, "build": "make", "run": "./fx", "jobs": 1}
     assert bisector.bisect(good=good, **keys).data["commit"] == bad
-    repo.commit({"run.sh": "exit 1\n"})
-    fix = repo.patch({generator: "echo exit 0"})
+    repo.commit({"k.c": code % 1})
+    fix = repo.patch({generator: f"echo '{code % 0}'"})
     assert bisector.validate(fix=fix, confidence=0.75, **keys).verdict == "fixed"

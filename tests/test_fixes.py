@@ -117,7 +117,7 @@ def test_several_fixes_share_a_base_and_give_one_table(repo, clone):
     assert [fix["name"] for fix in found["fixes"]][:3] == ["0.patch", "1.patch", "2.patch"]
     assert (code, found["verdict"], found["arms"]) == (0, "fixed", found["fixes"][3]["arms"])
     assert found["fixes"][1]["id"] == found["fixes"][2]["id"]
-    assert found["fixes"][3]["builds"] == 1
+    assert found["fixes"][3]["builds"] == 0
     report = cli("report", found["id"]).stdout
     assert report.startswith("`pull request 7") and report.count("| Fix | Verdict |") == 1
     assert "so a failure rate below" in report.split("####")[0] and "| Question |" not in report

@@ -51,7 +51,7 @@ def everything_in(folder):
         "mv sub old && mkdir sub && cp run.sh sub/deep",
         "mkdir -p new/deep && cp run.sh new/deep && mv new/deep newer",
         "truncate -s 0 mine; exit 1",
-        "tar -cf - -C $OLDPWD . --exclude=.git --transform s/run.sh/mine/ | tar -xf - ./mine",
+        "tar -cf - -C $OLDPWD --transform s/run.sh/mine/ ./run.sh | tar -xf -",
     ],
 )
 def test_the_users_files_come_back(repo, prefix, build):

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from bisector.lab.observer.journal import is_machine_code
@@ -17,6 +18,8 @@ _LIBRARY = re.compile(r".*\.(?:a|so[.\d]*)")
 _COMPILED = {".c", ".cc", ".cpp", ".cxx", ".cu"}
 _COMMENT = re.compile(rb"(?m)^\s*(?:#(?:\s|$)|//|/\*|\*).*")
 _SHARE_OF_WORDS = 0.5
+_MOST_NAMESAKES = 4
+"""A name that is more common, such as `__init__.py`, counts only in a folder of the same name."""
 _MOST_BYTES = 1 << 20
 
 
@@ -30,35 +33,36 @@ class ForeignCode:
         self._by_name = defaultdict(list)
         for file in files:
             self._by_name[_name_of(file)].append(file)
-        self._namesakes: dict[str, list[str]] = {}
+        self._copies_of = cache(self._find_copies_of)
+        self._is_cached_code = cache(self._find_if_cached_code)
 
     def used_by(self, trace: Trace, own_reads: set[str], *, is_build: bool) -> Iterator[Foreign]:
         elsewhere = outside(trace.read - trace.written)
-        in_checkout = within(self._checkout, elsewhere) if self._checkout else set()
-        if is_build and self._checkout:
-            # A build folder that was made from the checkout only looks at its files' times.
-            kinds = {Path(name).suffix for name in own_reads}
-            looked_at = within(self._checkout, outside(trace.found))
-            in_checkout |= {name for name in looked_at if Path(name).suffix in _COMPILED - kinds}
-        for name in sorted(in_checkout):
-            path = f"{self._checkout}/{name}"
-            if self._differs(path, name):
-                yield Foreign(path, "checkout", name if name not in self._products else "")
-            elif not (self._copy / name).exists() and _is_stray_code(
-                path, Path(self._checkout or "")
-            ):
-                yield Foreign(path, "checkout")
-        for path in sorted(elsewhere - {f"{self._checkout}/{name}" for name in in_checkout}):
-            unused = [own for own in self._copies_of(path) if own not in own_reads]
-            if unused and len(unused) == len(self._copies_of(path)):
-                if sources := [own for own in unused if own not in self._products]:
+        if self._checkout:
+            used = within(self._checkout, elsewhere)
+            if is_build:  # A build folder that is up to date with the checkout only looks at it.
+                unread_kinds = _COMPILED - {Path(name).suffix for name in own_reads}
+                looked_at = within(self._checkout, outside(trace.found))
+                used |= {name for name in looked_at if Path(name).suffix in unread_kinds}
+            yield from self._from_the_checkout(Path(self._checkout), sorted(used))
+        for path in sorted(elsewhere):
+            if (copies := self._copies_of(path)) and own_reads.isdisjoint(copies):
+                if sources := [own for own in copies if own not in self._products]:
                     yield Foreign(path, "installed", sources[0])
                 elif _LIBRARY.fullmatch(path) or not is_build:
                     yield Foreign(path, "installed")
             elif not is_build and path in trace.opened and self._is_cached_code(path):
                 yield Foreign(path, "cache")
 
-    def _is_cached_code(self, path: str) -> bool:
+    def _from_the_checkout(self, checkout: Path, names: list[str]) -> Iterator[Foreign]:
+        for name in names:
+            path = f"{checkout}/{name}"
+            if self._differs(path, name):
+                yield Foreign(path, "checkout", "" if name in self._products else name)
+            elif _is_stray_code(path, checkout) and not (self._copy / name).exists():
+                yield Foreign(path, "checkout")
+
+    def _find_if_cached_code(self, path: str) -> bool:
         """A package such as `flashinfer_jit_cache` holds the kernels of the one it is named for."""
         if package := re.search(r"-packages/([^\W_]+)_\w*cache/", path):
             return (self._copy / package[1]).is_dir() and is_machine_code(path)
@@ -70,17 +74,13 @@ class ForeignCode:
             return is_file and not filecmp.cmp(path, self._copy / own, shallow=False)
         return False
 
-    def _copies_of(self, path: str) -> list[str]:
+    def _find_copies_of(self, path: str) -> list[str]:
         """The copy's files of which this one is another version."""
-        if path not in self._namesakes:
-            same_name = self._by_name.get(_name_of(path), [])
-            folder = Path(path).parent.name
-            in_same_folder = [own for own in same_name if Path(own).parent.name == folder]
-            candidates = in_same_folder or (same_name if len(same_name) <= 4 else [])
-            alike = [own for own in candidates if _are_alike(Path(path), self._copy / own)]
-            is_stale = all(self._differs(path, own) for own in alike)
-            self._namesakes[path] = alike if is_stale else []
-        return self._namesakes[path]
+        same_name, folder = self._by_name.get(_name_of(path), []), Path(path).parent.name
+        in_same_folder = [own for own in same_name if Path(own).parent.name == folder]
+        candidates = in_same_folder or (same_name if len(same_name) <= _MOST_NAMESAKES else [])
+        alike = [own for own in candidates if _are_alike(Path(path), self._copy / own)]
+        return alike if all(self._differs(path, own) for own in alike) else []
 
 
 def _name_of(path: str) -> str:
