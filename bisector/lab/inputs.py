@@ -26,7 +26,7 @@ _NOT_AN_INPUT = re.compile(
             r"RUNNER_(?:NAME|TRACKING_ID)|CI_(?:JOB|PIPELINE|RUNNER|COMMIT)_\w+|JOB_ID|ENVIRONMENT",
             r"HOST(?:NAME)?|TMPDIR|XDG_RUNTIME_DIR|KRB5CCNAME",
             r"(?:OMPI|PMIX?|KUBERNETES)_\w+|POD_(?:NAME|IP)|NODE_NAME",
-            r"INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID",
+            r"INVOCATION_ID|JOURNAL_STREAM|\w+_PID",
             # The GPU's model is compared instead of its number.
             r"(?:CUDA|NVIDIA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK",
             # Ways to reach a server. Not even a digest of a password should be stored.
