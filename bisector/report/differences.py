@@ -39,7 +39,8 @@ def differences(
             f"The commands looked for {names(lacked)}, which your checkout has but git does not "
             f"track. Unless that is a product of a build, add {flags(lacked)}."
         )
-    if newer := {file for its in seen for file in its.newer}:
+    newer = {file for its in seen for file in its.newer}
+    if newer and spec.kind in ("check", "start"):
         yield f"Some commits do not have {names(newer)}. To carry that back, add {flags(newer)}."
 
 
