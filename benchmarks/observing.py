@@ -67,6 +67,7 @@ def main():
         tree.mirror(options.include, tree.listing(options.include), copy / "include")
         (copy / "fp8_scale_wave.cu").write_bytes((CASE / "fp8_scale_wave.cu").read_bytes())
         build = tomllib.loads((CASE / "case.toml").read_text())["build"]
+        build = build.replace("-lcuda", "-c")  # A machine without a GPU has no driver to link.
         compare("A run of a C program", "run", "/bin/true; :", copy, 200)
         python = f"{sys.executable} -c 'import numpy'"
         compare("A run of Python that imports NumPy", "run", python, copy, 40)
