@@ -71,6 +71,9 @@ def main():
         compare("A run of a C program", "run", "/bin/true; :", copy, 200)
         python = f"{sys.executable} -c 'import numpy'"
         compare("A run of Python that imports NumPy", "run", python, copy, 40)
+        # This opens the same headers in a fraction of the time, so the noise is smaller.
+        preprocessing = build.replace(" -c", " -E").replace("-MD -MF fixture.d", "")
+        compare("Preprocessing the FP8 fixture", "build", preprocessing, copy, 12)
         if options.builds:
             compare("The FP8 fixture's nvcc build", "build", build, copy, options.builds)
 
