@@ -13,7 +13,7 @@ def use_utf8() -> None:
 
 
 def echo(message: str | bytes, *, err: bool = False, nl: bool = True) -> None:
-    """Once the reader has gone, as `head` does, the rest is dropped and the command goes on."""
+    """If the pipe is closed, as by `| head`, further output is dropped and the command goes on."""
     try:
         click.echo(message, err=err, nl=nl)
     except BrokenPipeError:

@@ -84,7 +84,7 @@ class ForeignCode:
 
 
 def _name_of(path: str) -> str:
-    """A library's name is the same in all its versions."""
+    """The file's name, without a library's version: `libk.so.1.2` gives `libk.so`."""
     name = path.rpartition("/")[2]
     return name.partition(".so.")[0] + ".so" if ".so." in name else name
 

@@ -17,6 +17,7 @@ from bisector.system import tree
 
 _PRODUCTS = f"{setting.PRIVATE}/products"
 _MOST_NAMED = 20
+_MOST_FOREIGN = 200
 
 
 def _names_in(listing: Path) -> list[str]:
@@ -71,9 +72,7 @@ class Built:
             reads=tuple(sorted(read & self._sources)),
             used_products=bool(read & self._products or trace.read & trace.installed),
             inputs=inputs.conditions(trace),
-            foreign=tuple(self._foreign.used_by(trace, read, is_build=is_build))[
-                : _MOST_NAMED * 10
-            ],
+            foreign=tuple(self._foreign.used_by(trace, read, is_build=is_build))[:_MOST_FOREIGN],
             lacked=tuple(sorted(filter(self._is_in_checkout, missed)))[:_MOST_NAMED],
             blind=trace.blind,
             has_connected=trace.has_connected,
@@ -89,7 +88,7 @@ class Built:
         return tuple(name for name in self._absent if is_suspect or name in seen.reads)
 
     def _is_in_checkout(self, name: str) -> bool:
-        """Tools look for their own caches and hidden folders, and do without them."""
+        """Hidden folders and bytecode are left out, since tools work without them."""
         path = f"{self._checkout}/{name}"
         if not self._checkout or not os.path.exists(path):  # noqa: PTH110
             return False

@@ -155,7 +155,7 @@ def _fresh_copy(cache: Cache, key: str, record: Record, cancel: threading.Event)
 
 
 def _occupy(cache: Cache, key: str, record: Record, cancel: threading.Event) -> IO[bytes]:
-    """Sources that share a build also share its place, so their runs take turns there."""
+    """Commits that share a build run in the same folder, so only one may use it at a time."""
     lock_file, place = cache.lock_file(f"occupy-{record.place}"), cache.root / record.place
     occupant = place / "occupant"
     held = locks.lock(lock_file, cancel, shared=True)

@@ -8,7 +8,7 @@ from bisector.model.signature import Mark, marks
 from bisector.strategy.results import Results
 
 _RUNS_PER_FIX_RUN = 2
-"""The controls get so many runs to show a rare failure, before it is blamed on the fix."""
+"""A rare failure is blamed on the fix only after this many control runs for each of its own."""
 
 
 def _tells(reading: Reading) -> set[Mark]:

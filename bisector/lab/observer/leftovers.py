@@ -31,7 +31,10 @@ def remember(changes: list[Change], trace: Trace, build: str) -> None:
 
 
 def remove_if_read(trace: Trace, build: str) -> bool:
-    """Returns whether this run read any. A file that runs go on changing is no cache."""
+    """Removes what another build's run left, if this run read it. Returns whether it did.
+
+    A file that has changed since then is a counter or a log, and stays.
+    """
     has_read_any = False
     for file in _folder().glob("*.json"):
         with suppress(FileNotFoundError):

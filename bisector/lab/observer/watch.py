@@ -22,25 +22,33 @@ from bisector.lab.observer.trace import Trace, read_trace
 from bisector.system import folders, locks, tree
 from bisector.system.fingerprint import note_logs
 
-_KERNELS_OWN = ("/proc", "/sys", "/dev/fd", "/dev/pts", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+_NOT_REAL_FILES = (
+    "/proc",
+    "/sys",
+    "/dev/fd",
+    "/dev/pts",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+)
 
 
 class Repeat(Exception):
-    """The command's result is void. What was learnt from it makes the next try sound."""
+    """The command must be run again, because it used another command's files or lacked a link."""
 
 
 @dataclass(frozen=True)
 class Task:
     kind: Literal["build", "run"]
     key: str
-    """That of the build which it makes or runs."""
+    """The cache key of the build that it makes or runs."""
     notes: Notes
     store_in: Path
     """Where its own outside products are stored."""
     installs: tuple[Path, ...] = ()
     """The stored products that must be in place while it runs."""
     unseen_work: Callable[[Trace], str] = lambda trace: ""
-    """Afterwards: any sign that something worked for it out of sight."""
+    """Called afterwards. It describes any work that was done unobserved, as by a daemon."""
 
 
 def unwatched_folders() -> list[str]:
@@ -51,11 +59,11 @@ def unwatched_folders() -> list[str]:
 @lru_cache(maxsize=1)
 def _unwatched_under(*variables: tuple[str, str]) -> list[str]:
     ours = (folders.cache(), folders.state(), *caches.shared_folders())
-    return [*_KERNELS_OWN, *(str(folder.resolve()) for folder in ours)]
+    return [*_NOT_REAL_FILES, *(str(folder.resolve()) for folder in ours)]
 
 
 def outside(paths: Iterable[str]) -> set[str]:
-    """Those that are not ours, nor a download cache's, nor git's."""
+    """Leaves out the paths in our own folders, in shared caches, in `.git` and in bytecode."""
     unwatched = tuple(f"{folder}/" for folder in unwatched_folders())
     return {
         path
@@ -82,7 +90,8 @@ def observe(
         is_blind_build = task.kind == "build" and bool(trace.blind)
         is_broken_build = task.kind == "build" and exit_code != 0
         used = trace.consulted | trace.written if has_products else trace.consulted
-        if has_products:  # Before the next test, which so covers a change during the copying.
+        # Copy first, so that the next test also notices a change made during the copying.
+        if has_products:
             journal.store_products(task.store_in)
         has_met_another = _was_changed_by_another(used, journal, even_locks=is_broken_build)
         if not is_alone and (has_met_another or (is_blind_build and had_company())):
@@ -101,7 +110,7 @@ def observe(
 
 @contextmanager
 def with_products(folder: Path, cancel: threading.Event) -> Iterator[None]:
-    """For a run that cannot be observed."""
+    """Puts a build's outside products in place for a run that cannot be observed."""
     with _turn(folder.is_dir(), cancel), _installing((folder,)):
         yield
 

@@ -119,7 +119,7 @@ class Tally:
 
 
 def _number(name: str, unit: Unit, values: list[float]) -> Number:
-    """One repeat that is NaN spoils them all."""
+    """The median of the values, or NaN if any of them is NaN."""
     value = math.nan if any(map(math.isnan, values)) else statistics.median(values)
     number = Number(name, value, unit.name, "", unit.scale, unit.higher_is_better)
     return number if math.isfinite(value) else replace(number, value=0, non_finite=str(value))
