@@ -319,7 +319,7 @@ class Case(BaseModel):
         """The first setting that a finished artifact cannot serve, as the user writes it."""
         settings = {
             "--apply": self.apply,
-            "--shake": self.shake,
+            "--shake": self.shake and self.build,  # An artifact may lack the PTX that delays need.
             "--build-error": self.build_error,
             f"--metric {self.metric}": not self.needs_a_run,
             "--over": self.over,

@@ -23,11 +23,7 @@ from bisector.source.new_checks import NewChecks
 from bisector.source.patch import FileDiff
 from bisector.source.source import Source
 from bisector.strategy.metric.measurements import Measurements
-from bisector.strategy.validation.edited_check import (
-    NO_ASSERTION,
-    OLD_CHECK,
-    ValidationOfTheCheck,
-)
+from bisector.strategy.validation.edited_check import CONTROLS, ValidationOfTheCheck
 from bisector.strategy.validation.under_delays import ValidationUnderDelays
 from bisector.strategy.validation.validate import (
     NO_NEW_CHECKS,
@@ -161,7 +157,7 @@ class ValidateExperiment(Experiment[ValidationRequest, ValidationConclusion, Val
         arm = arm_of(variant)
         if arm in self._arms:
             source = self._arms[arm]
-        elif arm in (OLD_CHECK, NO_ASSERTION):
+        elif arm in CONTROLS:
             source = self._examination.source_of_control(arm)
         elif arm == NO_NEW_CHECKS:
             source = self._new_checks.without_them()

@@ -9,12 +9,12 @@ from bisector.model.events import Run
 from bisector.model.reading import Outcome
 from bisector.model.variant import BASE, FIX, REVERT, Variant
 from bisector.source.source import Source
-from bisector.strategy.validation.edited_check import NO_ASSERTION, OLD_CHECK, Suspicion
+from bisector.strategy.validation.edited_check import NO_ASSERTION, NO_SLEEPS, OLD_CHECK, Suspicion
 from bisector.strategy.validation.with_tests import arm_of
 from bisector.weakening import output
 from bisector.weakening.changes import CheckChanges
 from bisector.weakening.failure import Failure
-from bisector.weakening.sleeps import Sleeps, sleeps_in
+from bisector.weakening.sleeps import Sleeps, sleeps_in, without_new_sleeps
 from bisector.weakening.tests import TestChanges
 
 
@@ -111,6 +111,7 @@ class Examination:
             edits_only_check=edits_check and self.changes.is_whole_patch,
             edits_only_assertions=edits_check and self.changes.are_all_assertions_in_code,
             edits_tests=bool(self.tests.paths) and not self.tests.only_add(),
+            adds_sleeps=not self._case.metric and self.adds_sleeps,
         )
 
     def _unexplained_change(self) -> str:
@@ -125,6 +126,8 @@ class Examination:
     def source_of_control(self, control: Variant) -> Source:
         if control == OLD_CHECK:
             return self.changes.undone_in(self._fixed)
+        if control == NO_SLEEPS:
+            return without_new_sleeps(self._base, self._fixed)
         assert control == NO_ASSERTION
         return self.changes.without_assertions(self._base)
 

@@ -1,11 +1,12 @@
-"""Recognises a patch that adds sleeps. A sleep makes a race rarer, and never removes it."""
+"""Finds the sleeps that a patch adds. A sleep makes a race rarer, and never removes it."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 
 from bisector.model.paths import DOCUMENT_PATH
-from bisector.model.text import to_text
+from bisector.model.text import to_bytes, to_text
 from bisector.source.source import Source
 
 _LARGEST_FILE = 2_000_000
@@ -31,6 +32,8 @@ _WAIT_FOR_NO_FILE = rf"\b(?:p?poll|p?select)\s*(?=\(\s*(?:0|NULL|nullptr)\s*,){_
 _SLEEP = re.compile(
     "|".join([_CALL, _WAIT_FOR_NO_FILE, _INSTRUCTION, _WAIT_FOR_THE_CLOCK, _IDLE_LOOP, _COMMAND])
 )
+_DECLARES = re.compile(r"\b(?!(?:else|do|return|then|and|or)\b)\w+[ \t*]+$")
+"""Matches the text before a function's name where that function is declared, and not called."""
 _GONE = "\0"
 _AROUND_A_SLEEP = re.compile(
     r"\{\s*\x00[\x00\s]*\}"
@@ -61,12 +64,50 @@ class Sleeps:
 
 def sleeps_in(base: Source, fixed: Source) -> Sleeps:
     before, after = Counter[str](), Counter[str]()
-    paths = [path for path in base.paths_unlike(fixed) if not DOCUMENT_PATH.fullmatch(path)]
+    paths = _changed_code(base, fixed)
     old = "\n\1\n".join(_without_sleeps(base, path, before) for path in paths)
     new = "\n\1\n".join(_without_sleeps(fixed, path, after) for path in paths)
     new = _without_durations(new, _names(*after), _names(old))
     is_all = "".join(old.split()) == "".join(new.split())
     return Sleeps(after.total() - before.total(), bool(after - before), is_all)
+
+
+def without_new_sleeps(base: Source, fixed: Source) -> Source:
+    """The patched source, in which each sleep on an added line is replaced by doing nothing."""
+    changes = {}
+    for path in _changed_code(base, fixed):
+        if path in fixed.entries and _is_text(content := fixed.read(path)):
+            old = to_text(base.read(path)) if path in base.entries else ""
+            text = _skip_new_sleeps(old, to_text(content), is_python=path.endswith(".py"))
+            changes[path] = fixed.entry_for(to_bytes(text), fixed.entries[path].mode)
+    return fixed.changed(changes)
+
+
+def _skip_new_sleeps(old: str, new: str, *, is_python: bool) -> str:
+    blocks = SequenceMatcher(None, old.split("\n"), new.split("\n")).get_matching_blocks()
+    old_lines = {line for block in blocks for line in range(block.b, block.b + block.size)}
+
+    def replacement(sleep: re.Match[str]) -> str:
+        before, text = new[: sleep.start()], sleep[0]
+        first = before.count("\n")
+        is_old = old_lines.issuperset(range(first, first + text.count("\n") + 1))
+        if is_old or _DECLARES.search(before.rpartition("\n")[2]):
+            return text
+        if re.fullmatch(_COMMAND, text):
+            return re.sub(r"sleep +[\w.]+", "true", text)
+        if is_python:
+            return "None" + ";" * text.endswith(";")
+        return "{}" if text.endswith((";", "}")) else "0"
+
+    return _SLEEP.sub(replacement, new)
+
+
+def _changed_code(base: Source, fixed: Source) -> list[str]:
+    return [path for path in base.paths_unlike(fixed) if not DOCUMENT_PATH.fullmatch(path)]
+
+
+def _is_text(content: bytes) -> bool:
+    return len(content) <= _LARGEST_FILE and b"\0" not in content
 
 
 def _names(*texts: str) -> set[str]:
@@ -95,7 +136,7 @@ def _without_sleeps(source: Source, path: str, sleeps: Counter[str]) -> str:
     if path not in source.entries:
         return ""
     content = source.read(path)
-    if len(content) > _LARGEST_FILE or b"\0" in content:
+    if not _is_text(content):
         return source.entries[path].blob
     text = _INERT.sub("", to_text(content))
     sleeps.update(re.sub(r"\s+(?=\W)|(?<=\W)\s+", "", found[0]) for found in _SLEEP.finditer(text))

@@ -12,14 +12,19 @@ from bisector.report import details
 from bisector.report.further import Further, further
 from bisector.report.kernels import KernelChanges
 from bisector.report.view import View
-from bisector.strategy.validation.edited_check import NO_ASSERTION, OLD_CHECK
+from bisector.strategy.validation.edited_check import NO_ASSERTION, NO_SLEEPS, OLD_CHECK
 from bisector.strategy.validation.with_tests import with_old_tests
 from bisector.symptoms.counting import arm_variant, other_failures
 from bisector.symptoms.wording.markup import failing_runs
 from bisector.symptoms.wording.notes import Note, Row, method, warning
 from bisector.symptoms.wording.wording import Naming
 
-_ARM_TITLES = {BASE: "base (unpatched)", FIX: "fix (patched)", REVERT: "revert (patch undone)"}
+_ARM_TITLES = {
+    BASE: "base (unpatched)",
+    FIX: "fix (patched)",
+    REVERT: "revert (patch undone)",
+    NO_SLEEPS: "fix, without its sleeps",
+}
 _CONTROLS = {
     OLD_CHECK: "With the rest of the patch alone",
     NO_ASSERTION: "With no patch but the removal of that assertion",
@@ -101,7 +106,7 @@ class ValidationView(View[ValidationAnswer]):
         }
 
     def rows(self) -> list[Row]:
-        variants = {arm: arm_variant(self.answer, arm) for arm in ARMS}
+        variants = {arm: arm_variant(self.answer, arm) for arm in _ARM_TITLES}
         rows = [
             {"Source": _ARM_TITLES[arm]} | self.result_cells(variant, self.counts(arm))
             for arm, variant in variants.items()

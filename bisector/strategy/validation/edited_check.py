@@ -1,8 +1,8 @@
-"""Refuses the verdict `fixed` to a patch that passes only because it weakens the check.
+"""Refuses the verdict `fixed` to a patch that only hides the failure.
 
 The *check* is the code that decides whether a run passes. If the patch edits the check, the fix is
-built once more without those edits, and must do equally well. A patch that leaves the check alone
-needs no extra work.
+built once more without those edits, and must do equally well. The same goes for any sleeps that
+the patch adds. A patch that does neither needs no extra work.
 """
 
 from collections import defaultdict
@@ -22,6 +22,8 @@ from bisector.strategy.validation.with_tests import arm_of, with_old_tests
 
 OLD_CHECK = Variant("fix_with_old_check")
 NO_ASSERTION = Variant("base_without_assertion")
+NO_SLEEPS = Variant("fix_without_sleeps")
+CONTROLS = (OLD_CHECK, NO_ASSERTION, NO_SLEEPS)
 REMEDY = "if those edits are the real fix, name the test files with --tests"
 
 
@@ -38,6 +40,7 @@ class Suspicion:
     """True if all of the patch's edits to the check are to assertions in the code under test."""
     edits_tests: bool = False
     """True if the patch changes existing tests, and does not only add new tests."""
+    adds_sleeps: bool = False
 
 
 class ValidationOfTheCheck(ExtraTest):
@@ -55,7 +58,7 @@ class ValidationOfTheCheck(ExtraTest):
 
     def _is_control(self, variant: Variant) -> bool:
         is_old_tests = self._measurements is not None and variant == with_old_tests(FIX)
-        return is_old_tests or arm_of(variant) in (OLD_CHECK, NO_ASSERTION)
+        return is_old_tests or arm_of(variant) in CONTROLS
 
     def tell(self, event: Build | Run) -> None:
         if not (isinstance(event, Run) and event.mode):
@@ -95,7 +98,13 @@ class ValidationOfTheCheck(ExtraTest):
             if result and isinstance(result, str):
                 return f"the patch edits tests, and with the old ones it {result}; {REMEDY}"
             return result
-        return ""
+        return self._try_without_sleeps(has_old_tests, load) if suspicion.adds_sleeps else ""
+
+    def _try_without_sleeps(self, has_old_tests: bool, load: Load) -> Plan | str:
+        result = self._try(with_old_tests(NO_SLEEPS) if has_old_tests else NO_SLEEPS, load)
+        if result and isinstance(result, str):
+            return f"the patch adds sleeps, which can hide a race, and without them it {result}"
+        return result
 
     def _try_old_check(self, suspicion: Suspicion, has_old_tests: bool, load: Load) -> Plan | str:
         if suspicion.edits_only_check:
@@ -149,5 +158,5 @@ class ValidationOfTheCheck(ExtraTest):
     def outlook(self, load: Load) -> Outlook:
         busy = (*load.building, *(trial.variant for trial in load.running))
         if any(map(self._is_control, busy)):
-            return Outlook("the fix has held; trying it without its changes to the check")
+            return Outlook("the fix has held; trying it without the edits that could hide the bug")
         return self._strategy.outlook(load)

@@ -34,6 +34,15 @@ def test_a_search_under_delays_finds_the_commit(repo):
     assert "4 → 3" in bisector.render(result, full=True)
 
 
+def test_artifacts_that_keep_their_ptx_can_be_shaken(repo):
+    commits = [repo.commit(kernel(n >= 2, n)) for n in range(4)]
+    keys = {"files": KEYS["files"], "run": KEYS["run"], "shake": True, "confidence": 0.8}
+    result = bisector.bisect(repo=repo, good=commits[0], prebuilt=f"{BUILD} -lineinfo", **keys)
+    assert (result.data["commit"], result.data["builds"]) == (commits[2], 0)
+    with pytest.raises(bisector.Mistake, match="neither PTX nor"):
+        bisector.bisect(repo=repo, good=commits[0], prebuilt=f"{PREBUILT} k.cu", **keys)
+
+
 def test_shrinking_under_delays_shares_one_shaken_build(repo):
     repo.commit(kernel())
     run = f'[ "$K" -lt 2 ] || {KEYS["run"]}'

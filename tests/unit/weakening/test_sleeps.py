@@ -1,4 +1,4 @@
-"""A patch that only adds sleeps is no fix, with or without a GPU."""
+"""A patch that passes only because it sleeps is no fix, with or without a GPU."""
 
 import pytest
 
@@ -61,3 +61,67 @@ def test_a_sleep_that_hides_a_race_between_processes_is_not_fixed(repo, wait, ve
     fix = repo.patch({"work.sh": script.format(wait)})
     result = bisector.validate(repo=repo, fix=fix, run="sh check.sh", tests=[], confidence=0.5)
     assert result.verdict == verdict
+
+
+RACES = {
+    "race.c": (
+        """#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+static _Atomic int value;
+static void *produce(void *unused) {{ poll(0, 0, 40); value = 1; return unused; }}
+int consume(void) {{
+  pthread_t producer;
+  pthread_create(&producer, 0, produce, 0);
+  {}
+  return value;
+}}
+int main(void) {{ printf("k mismatches=%d\\n", consume() != 1); }}
+""",
+        {"build": "cc -Wall -Werror -pthread race.c", "run": "./a.out"},
+    ),
+    "race.py": (
+        """import threading, time
+values = []
+producer = threading.Timer(0.04, values.append, [1])
+producer.start()
+{}
+print(f"k mismatches={{int(not values)}}")
+""",
+        {"run": "python3 -S race.py"},
+    ),
+    "race.sh": (
+        "file=$(mktemp -u -p .)\n(sleep 0.04; touch $file) &\n{}\n"
+        "[ -e $file ]; echo k mismatches=$?; wait; rm $file\n",
+        {"run": "sh race.sh"},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "added", "verdict"),
+    [
+        ("race.c", "pthread_detach(producer);\n  usleep(200000);", "inconclusive"),
+        ("race.c", "for (int i = 0; i < 99 && !value; i++) usleep(9000);", "inconclusive"),
+        (
+            "race.c",
+            'if (!value) usleep(9); else puts("early"); pthread_join(producer, 0);',
+            "fixed",
+        ),
+        ("race.c", "while (!value) usleep(100);", "fixed"),
+        ("race.py", "time.sleep(0.2); producer.name = 'producer'", "inconclusive"),
+        ("race.py", "while not values:\n    time.sleep(0.001)", "fixed"),
+        ("race.sh", "sleep 0.2 && umask 022", "inconclusive"),
+        ("race.sh", "until [ -e $file ]; do sleep 0.01; done", "fixed"),
+    ],
+)
+def test_a_patch_with_sleeps_among_its_edits_must_pass_without_them(repo, path, added, verdict):
+    source, keys = RACES[path]
+    repo.commit({path: source.format("")})
+    fix = repo.patch({path: source.format(added)})
+    result = bisector.validate(repo=repo, fix=fix, tests=[], confidence=0.5, **keys)
+    assert result.verdict == verdict
+    assert ("still fails" in result.headline) == (verdict == "inconclusive")
+    assert "fix, without its sleeps" in bisector.render(result)
