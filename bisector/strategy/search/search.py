@@ -146,6 +146,7 @@ class Search:
         self._runs += 1
         if event.died and commit == self.graph.bad:
             self._deaths.append(event.died)
+        self.state.add_kernels(commit, event)
         self.state.add_run(commit, event.reading)
         tally = self.state.tallies.get(commit)
         if tally is None or (event.reading.failed and tally.runs <= 8):

@@ -14,6 +14,7 @@ from bisector.model.signature import Signature, failure_ids
 from bisector.strategy.observed.reads import Reads
 from bisector.strategy.search.gaps import Gap
 from bisector.strategy.search.graph import Graph, Mask
+from bisector.strategy.search.machine_code import MachineCode
 from bisector.strategy.search.posterior import Cells, Posterior
 from bisector.strategy.stats.bounds import is_hopeless
 from bisector.strategy.stats.rates import CERTAIN, Floats, Grid, Tally, grid_for
@@ -51,7 +52,7 @@ class SearchState:
         self.set_aside = np.zeros(graph.size, bool)
         """The commits that are excluded because they have a separate occurrence of the bug."""
         self._changes = {graph.index[c]: paths for c, paths in changes.items() if c in graph.index}
-        self._reads = Reads()
+        self._reads, self._machine_code = Reads(), MachineCode(graph)
         self.readings: dict[int, list[Reading]] = {}
         """Every run of each commit, before it is compared with the bug's signature."""
         self.learnt: Signature | None = None
@@ -76,6 +77,10 @@ class SearchState:
 
     def add_reads(self, event: Build | Run) -> None:
         if self._reads.add(event):
+            self._invalidate("prior", "cells", "posterior", "gaps")
+
+    def add_kernels(self, commit: int, run: Run) -> None:
+        if self._machine_code.add(commit, run):
             self._invalidate("prior", "cells", "posterior", "gaps")
 
     def add_run(self, commit: int, reading: Reading) -> None:
@@ -246,6 +251,7 @@ class SearchState:
             weights[commit] = min(math.sqrt(inputs), 8) or _UNREAD_WEIGHT
         weights[graph.good_side] *= _FIX_WEIGHT
         weights[graph.boundary | self.set_aside] = 0
+        weights = self._machine_code.reweigh(weights)
         always_failed = 0.3 if graph.good is None else 0.05
         return np.append(weights, always_failed * weights.sum() or 1.0)
 
