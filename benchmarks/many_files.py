@@ -15,6 +15,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 
 from tabulate import tabulate
 
@@ -69,9 +70,9 @@ def part(number, revision, is_wrong, functions):
     return "\n".join(['#include "common.h"', *lines, ""])
 
 
-def history(options, culprit):
+def history(options, seed, culprit):
     """Each commit edits one file, chosen at random."""
-    choice, numbers = random.Random(options.seed), range(1, options.files)
+    choice, numbers = random.Random(seed), range(1, options.files)
     files = {f"src/part{n}.c": part(n, 0, False, options.functions) for n in numbers}
     files["src/main.c"] = MAIN.format(
         declarations="".join(f"int part_{n}(void);\n" for n in numbers),
@@ -98,11 +99,12 @@ def output_of(*command, cwd, env=None):
 
 
 def projects(options, folder):
-    culprit, generated = random.Random(options.seed).randint(1, options.commits), folder / "many"
-    git.create_repository(generated, history(options, culprit))
-    right = output_of("git", "rev-parse", f"HEAD~{options.commits - culprit}", cwd=generated)
-    for name in options.builds:
-        yield Project(name, generated, BUILDS[name], "build/test", right)
+    for seed in range(options.seeds):
+        culprit, generated = random.Random(seed).randint(1, options.commits), folder / f"many{seed}"
+        git.create_repository(generated, history(options, seed, culprit))
+        right = output_of("git", "rev-parse", f"HEAD~{options.commits - culprit}", cwd=generated)
+        for name in options.builds:
+            yield Project(name, generated, BUILDS[name], "build/test", right)
     if options.zstd:
         # The "bug" is that the library reports version 1.5.4 or later.
         right = output_of("git", "rev-list", "--grep=zstd 1.5.4", "HEAD", cwd=options.zstd)
@@ -132,6 +134,21 @@ def measure(project, flags, folder):
     return found == project.culprit, len(log.read_text()), time.monotonic() - started
 
 
+def summary(rows):
+    """One row for each project and search, with the means over the histories."""
+    for name in dict.fromkeys((row[0], row[1]) for row in rows):
+        own = (row[2:] for row in rows if (row[0], row[1]) == name)
+        right, calls, ratios, seconds, time_ratios = zip(*own, strict=True)
+        yield (
+            *name,
+            all(right),
+            mean(calls),
+            mean(ratios),
+            max(ratios),
+            *map(mean, (seconds, time_ratios)),
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--builds", nargs="*", choices=BUILDS, default=list(BUILDS))
@@ -141,7 +158,7 @@ def main():
     parser.add_argument("--commits", type=int, default=200)
     parser.add_argument("--functions", type=int, default=15, help="The size of each file.")
     parser.add_argument("--jobs", help="For the row `default`, in place of the default.")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=1, help="How many histories to generate.")
     options = parser.parse_args()
     searches = {"git bisect run": None}
     for name in options.rows:
@@ -158,8 +175,8 @@ def main():
                 figures = (calls, calls / gits_calls, seconds, seconds / gits_seconds)
                 rows.append([project.name, f"`{title}`", is_right, *figures])
                 print(rows[-1], file=sys.stderr, flush=True)
-    titles = ("Project", "", "Right", "Compiler calls", "Ratio", "Seconds", "Ratio")
-    print(tabulate(rows, titles, "github", floatfmt=".2f"))
+    titles = ("Project", "", "All right", "Calls", "Ratio", "Worst", "Seconds", "Ratio")
+    print(tabulate(summary(rows), titles, "github", floatfmt=".2f"))
     print(f"\n{options.files} files, {options.commits} commits, {os.cpu_count()} cores")
 
 

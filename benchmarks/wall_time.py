@@ -1,12 +1,18 @@
-"""Wall time of `start` and of `git bisect run` on one generated history. Needs nvcc and a GPU."""
+"""Wall time of `start` and of `git bisect run` for a one-file CUTLASS fixture. Needs a GPU.
+
+CUTLASS is a repository with the tag v4.3.5, as `cutlass_releases.sh` makes one. The history is
+generated on top of that release. Every commit edits a header that the fixture reads.
+"""
 
 import argparse
+import io
 import json
 import os
 import random
 import shlex
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -14,50 +20,30 @@ from statistics import median
 
 from tabulate import tabulate
 
+from benchmarks.mutants import NVCC
 from bisector.model.files import PLAIN_MODE
 from bisector.source import git
 
-BUILD = "nvcc -O3 -arch=sm_90 sort.cu -o sort"
-STAND_IN = """sleep {build}; echo 'sleep {run}' > sort; chmod +x sort
-if grep -q 'KEY(x) (x)' sort.cu; then echo 'echo sort mismatches=0 PASS'
-else echo 'echo sort mismatches=50 FAIL; exit 1'; fi >> sort"""
+KERNELS = Path(__file__).parent / "kernels"
+BUILD = f"{NVCC} gemm.cu -DSPLIT_K -Iinclude -o gemm"
+RUN = "./gemm 4"
+EDITED = "include/cutlass/cutlass.h"
 ROWS = {"git": None, "deterministic": ["--deterministic"], "start": []}
-FIXTURE = """
-#include <cstdio>
-#include <thrust/device_vector.h>
-#include <thrust/host_vector.h>
-#include <thrust/sort.h>
-
-template <class T> struct Before {
-  __device__ bool operator()(T a, T b) const { return KEY(a) < KEY(b); }
-};
-
-template <class T> int mismatches() {
-  thrust::host_vector<T> values(100);
-  for (int i = 0; i < 100; ++i) values[i] = (i * 37 + REVISION) % 100;
-  thrust::device_vector<T> sorted = values;
-  thrust::stable_sort(sorted.begin(), sorted.end(), Before<T>());
-  values = sorted;
-  int wrong = 0;
-  for (int i = 0; i < 100; ++i) wrong += values[i] != T(i);
-  return wrong;
-}
-
-template <class... T> int all() { return (mismatches<T>() + ...); }
-
-int main() {
-  int wrong = all<int, float>();
-  std::printf("sort mismatches=%d %s\\n", wrong, wrong ? "FAIL" : "PASS");
-  return wrong != 0;
-}
-"""
 
 
-def history(commits, culprit):
+def history(cutlass, commits, culprit):
+    """From the culprit on, the fixture's GEMM is told to leave out the matrix C."""
+    archive = subprocess.check_output(["git", "-C", cutlass, "archive", "v4.3.5", "include"])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        files = {file.name: tar.extractfile(file).read() for file in tar if file.isfile()}
+    files |= {name: (KERNELS / name).read_bytes() for name in ("gemm.cu", "check.h")}
+    header, changed = files[EDITED], files
     for number in range(commits + 1):
-        key = "(int(x) / 2)" if number >= culprit else "(x)"
-        source = f"#define REVISION {number}\n#define KEY(x) {key}\n{FIXTURE}"
-        yield f"Revision {number}", {"sort.cu": (PLAIN_MODE, source.encode())}
+        changed[EDITED] = header + f"#define REVISION {number}\n".encode()
+        if number == culprit:
+            changed["gemm.cu"] = files["gemm.cu"].replace(b"{1, 1}, 2}", b"{1, 0}, 2}")
+        yield f"Revision {number}", {name: (PLAIN_MODE, data) for name, data in changed.items()}
+        changed = {}
 
 
 def timed(*command, cwd):
@@ -98,9 +84,9 @@ def breakdown(file, launched, seconds):
     return {title: round(part, 1) for title, part in parts.items()}
 
 
-def measure(name, clone, good, right, build, jobs):
+def measure(name, clone, good, right, jobs):
     stamps = clone.with_name(f"{name}.stamps")
-    build, run = stamped(build, "build", stamps), stamped("./sort", "run", stamps)
+    build, run = stamped(BUILD, "build", stamps), stamped(RUN, "run", stamps)
     os.environ["BISECT_KERNEL_HOME"] = str(clone.with_name(name))  # No row uses another's builds.
     if name == "git":
         timed("git", "bisect", "start", "HEAD", good, cwd=clone)
@@ -127,31 +113,23 @@ def measure(name, clone, good, right, build, jobs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cutlass")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--commits", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)
-    parser.add_argument(
-        "--stand-in",
-        nargs=2,
-        type=float,
-        metavar=("BUILD", "RUN"),
-        help="Sleep for these seconds, in place of nvcc and the GPU.",
-    )
     options = parser.parse_args()
-    build = BUILD
-    if options.stand_in:
-        build = STAND_IN.format(build=options.stand_in[0], run=options.stand_in[1])
     culprit = random.Random(options.seed).randint(1, options.commits)
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
-        git.create_repository(Path(folder, "history"), history(options.commits, culprit))
+        commits = history(options.cutlass, options.commits, culprit)
+        git.create_repository(Path(folder, "history"), commits)
         timed("git", "clone", "--quiet", "history", "clone", cwd=folder)
         clone, good = Path(folder, "clone"), f"HEAD~{options.commits}"
         right = timed("git", "rev-parse", f"HEAD~{options.commits - culprit}", cwd=clone)[0].strip()
-        timed("sh", "-c", f"{build}; ./sort; true", cwd=clone)  # Warm the disk cache for all.
+        timed("sh", "-c", f"{BUILD}; {RUN}; true", cwd=clone)  # Warm the disk cache for all.
         for name in options.rows:
-            rows[name] = measure(name, clone, good, right, build, options.jobs)
+            rows[name] = measure(name, clone, good, right, options.jobs)
             print(rows[name], file=sys.stderr, flush=True)
     if "git" in rows:
         for row in rows.values():
