@@ -20,28 +20,28 @@ from statistics import median
 
 from tabulate import tabulate
 
-from benchmarks.mutants import NVCC
+from benchmarks.mutants import HERE, KERNELS, NVCC
 from bisector.model.files import PLAIN_MODE
 from bisector.source import git
 
-KERNELS = Path(__file__).parent / "kernels"
-BUILD = f"{NVCC} gemm.cu -DSPLIT_K -Iinclude -o gemm"
 RUN = "./gemm 4"
 EDITED = "include/cutlass/cutlass.h"
 ROWS = {"git": None, "deterministic": ["--deterministic"], "start": []}
 
 
 def history(cutlass, commits, culprit):
-    """From the culprit on, the fixture's GEMM is told to leave out the matrix C."""
+    """From the culprit on, the GEMM is given the wrong matrix as its C."""
     archive = subprocess.check_output(["git", "-C", cutlass, "archive", "v4.3.5", "include"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         files = {file.name: tar.extractfile(file).read() for file in tar if file.isfile()}
-    files |= {name: (KERNELS / name).read_bytes() for name in ("gemm.cu", "check.h")}
+    files |= {name: (HERE / name).read_bytes() for name in ("gemm.cu", "check.h")}
     header, changed = files[EDITED], files
     for number in range(commits + 1):
         changed[EDITED] = header + f"#define REVISION {number}\n".encode()
         if number == culprit:
-            changed["gemm.cu"] = files["gemm.cu"].replace(b"{1, 1}, 2}", b"{1, 0}, 2}")
+            changed["gemm.cu"] = files["gemm.cu"].replace(
+                b"multiply(A, B, C,", b"multiply(A, B, D,"
+            )
         yield f"Revision {number}", {name: (PLAIN_MODE, data) for name, data in changed.items()}
         changed = {}
 
@@ -84,9 +84,9 @@ def breakdown(file, launched, seconds):
     return {title: round(part, 1) for title, part in parts.items()}
 
 
-def measure(name, clone, good, right, jobs):
+def measure(name, clone, good, right, build, jobs):
     stamps = clone.with_name(f"{name}.stamps")
-    build, run = stamped(BUILD, "build", stamps), stamped(RUN, "run", stamps)
+    build, run = stamped(build, "build", stamps), stamped(RUN, "run", stamps)
     os.environ["BISECT_KERNEL_HOME"] = str(clone.with_name(name))  # No row uses another's builds.
     if name == "git":
         timed("git", "bisect", "start", "HEAD", good, cwd=clone)
@@ -118,7 +118,9 @@ def main():
     parser.add_argument("--commits", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--kernel", choices=["split_k", "hopper"], default="hopper")
     options = parser.parse_args()
+    build = f"{NVCC} {KERNELS[options.kernel]} -o gemm"
     culprit = random.Random(options.seed).randint(1, options.commits)
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -127,9 +129,9 @@ def main():
         timed("git", "clone", "--quiet", "history", "clone", cwd=folder)
         clone, good = Path(folder, "clone"), f"HEAD~{options.commits}"
         right = timed("git", "rev-parse", f"HEAD~{options.commits - culprit}", cwd=clone)[0].strip()
-        timed("sh", "-c", f"{BUILD}; {RUN}; true", cwd=clone)  # Warm the disk cache for all.
+        timed("sh", "-c", f"{build}; {RUN}; true", cwd=clone)  # Warm the disk cache for all.
         for name in options.rows:
-            rows[name] = measure(name, clone, good, right, options.jobs)
+            rows[name] = measure(name, clone, good, right, build, options.jobs)
             print(rows[name], file=sys.stderr, flush=True)
     if "git" in rows:
         for row in rows.values():

@@ -47,4 +47,4 @@ def set_times(copy: Path, names: Iterable[str]) -> None:
     now = (copy / _AGES).stat().st_mtime_ns
     for name in names:
         then = now - _STEP_NS * age_of.get(name, oldest)
-        os.utime(copy / name, ns=(then, then), follow_symlinks=False)
+        os.utime(f"{copy}/{name}", ns=(then, then), follow_symlinks=False)

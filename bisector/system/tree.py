@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bisector.model.files import EXECUTABLE_MODE, LINK_MODE, File
+from bisector.system import process
 
 Listing = dict[str, tuple[int, int, int]]
 """The mode, size and modification time of each relative path, with parents first.
@@ -74,6 +75,17 @@ def mirror(original: Path, wanted: Listing, copy: Path) -> None:
             shutil.copy2(original / name, copy / name, follow_symlinks=False)
 
 
+def copy_all(original: Path, copy: Path) -> Listing:
+    """Copy a whole tree to a new path, and return its listing.
+
+    `cp` does the work, so that parallel builds do not wait for the GIL. Its status is ignored,
+    since it also fails if a network file system cannot keep an ACL. `mirror` checks the result.
+    """
+    process.output_of("cp", "-a", str(original), str(copy))
+    mirror(original, wanted := listing(original), copy)
+    return wanted
+
+
 def pack(top: Path) -> bytes:
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as tar:
@@ -89,26 +101,35 @@ def unpack(archive: bytes, top: Path) -> None:
 
 
 def write(top: Path, files: Iterable[File]) -> list[str]:
-    """Write the files and return their names.
-
-    A file that already has the right content keeps its timestamp, so that `make` does not rebuild
-    it.
-    """
+    """Write the files, in place of whatever is at their paths, and return their names."""
     top.mkdir(parents=True, exist_ok=True)
-    names, links = [], []
+    names, links, folders = [], [], {""}
     for name, mode, content in files:
         names.append(name)
-        path = top / name
         if mode == LINK_MODE:
-            links.append((path, content))
+            links.append((top / name, content))
             continue
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not path.is_file() or path.read_bytes() != content:
-            remove(path)
-            path.write_bytes(content)
-        path.chmod(0o755 if mode == EXECUTABLE_MODE else 0o644)
+        if (folder := name.rpartition("/")[0]) not in folders:
+            folders.add(folder)
+            (top / folder).mkdir(parents=True, exist_ok=True)
+        _create(f"{top}/{name}", 0o755 if mode == EXECUTABLE_MODE else 0o644, content)
     for path, target in links:  # Links come last, so that no file is written through one.
         path.parent.mkdir(parents=True, exist_ok=True)
         remove(path)
         path.symlink_to(os.fsdecode(target))
     return names
+
+
+def _create(path: str, permissions: int, content: bytes) -> None:
+    """This makes as few system calls as it can, since parallel builds wait for the GIL at each."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        remove(Path(path))
+        return _create(path, permissions, content)
+    try:
+        os.fchmod(descriptor, permissions)
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)

@@ -131,8 +131,7 @@ def _store(cache: Cache, order: BuildOrder, record: Record, usage: sharing.Sourc
     entry, copy = cache.entry(order.key), cache.root / record.place / "tree"
     record = replace(record, compiled_size=compile_cache.size_in(entry))
     if not record.build.error:
-        tree.mirror(copy, tree.listing(copy), entry / "built")
-        record = replace(record, size=size_of(tree.listing(entry / "built")))
+        record = replace(record, size=size_of(tree.copy_all(copy, entry / "built")))
     else:
         tree.remove(copy)
     if record.reusable:

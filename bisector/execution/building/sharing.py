@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from bisector.execution.building.order import BuildOrder, ReadFiles
 from bisector.execution.cache import Cache, Record, size_of
 from bisector.execution.observer.outside import outside
-from bisector.execution.observer.trace import Trace, within
+from bisector.execution.observer.trace import Trace, real_paths, within
 from bisector.execution.usage.built_copy import is_in_git_folder
 from bisector.model.files import LINK_MODE
 from bisector.system import locks, tree
@@ -38,7 +38,7 @@ class SourceUsage:
         written = trace.written | trace.appended
         touched = trace.consulted | written | {path.rpartition("/")[0] for path in written}
         # A missing path may lead through a symbolic link.
-        touched |= set(map(os.path.realpath, looked_for))
+        touched |= real_paths(looked_for)
         # If the build read an outside file with the same name as a source file, it may have used
         # the one for the other. So that source file must be the same too.
         names = {path.rpartition("/")[2] for path in outside(trace.read | trace.found)}

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from bisector.model.text import to_text
@@ -104,9 +105,22 @@ def _sought_first(records: Iterable[str], written: set[str]) -> set[str]:
     return sought
 
 
-def _normal(paths: Iterable[str]) -> set[str]:
+def _normal(paths: set[str]) -> set[str]:
     """Normalise paths. A path with `..` is resolved on disk, since it may lead through a link."""
-    return {os.path.realpath(path) if "/.." in path else os.path.normpath(path) for path in paths}
+    upward = {path for path in paths if "/.." in path}
+    return real_paths(upward) | set(map(os.path.normpath, paths - upward))
+
+
+def real_paths(paths: Iterable[str]) -> set[str]:
+    """Apply `os.path.realpath` to many paths, resolving each of their folders only once."""
+    real_folder = cache(os.path.realpath)
+
+    def real(path: str) -> str:
+        folder, _, name = path.rpartition("/")
+        path = os.path.normpath(f"{real_folder(f'{folder}/').rstrip('/')}/{name}")
+        return os.path.realpath(path) if os.path.islink(path) else path  # noqa: PTH114
+
+    return set(map(real, paths))
 
 
 def within(folder: Path | str, paths: Iterable[str]) -> set[str]:
@@ -114,5 +128,5 @@ def within(folder: Path | str, paths: Iterable[str]) -> set[str]:
 
     The folder itself becomes "".
     """
-    start = f"{folder}/"
-    return {path[len(start) :] for path in paths if f"{path}/".startswith(start)}
+    top, start = str(folder), f"{folder}/"
+    return {path[len(start) :] for path in paths if path.startswith(start) or path == top}

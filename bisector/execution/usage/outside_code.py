@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from bisector.execution.observer.journal import is_machine_code
@@ -90,7 +90,9 @@ class OutsideCode:
 
     def _find_copies_of(self, path: str) -> list[str]:
         """Return the copy's files that look like a different version of the outside file `path`."""
-        same_name, folder = self._by_name.get(_name_of(path), []), Path(path).parent.name
+        if not (same_name := self._by_name.get(_name_of(path))):
+            return []
+        folder = Path(path).parent.name
         in_same_folder = [own for own in same_name if Path(own).parent.name == folder]
         candidates = in_same_folder or (same_name if len(same_name) <= _MOST_NAMESAKES else [])
         alike = [own for own in candidates if _are_alike(Path(path), self._copy / own)]
@@ -113,11 +115,17 @@ def _are_alike(other: Path, own: Path) -> bool:
     return False
 
 
-def _words(file: Path) -> set[bytes]:
+def _words(file: Path) -> frozenset[bytes]:
     if not file.is_file():
-        return set()
+        return frozenset()
     with file.open("rb") as stream:
-        return set(re.findall(rb"\w+", _COMMENT.sub(b"", stream.read(_MOST_BYTES))))
+        return _words_in(stream.read(_MOST_BYTES))
+
+
+@lru_cache(maxsize=128)
+def _words_in(text: bytes) -> frozenset[bytes]:
+    """The result is cached, since every commit's build compares mostly the same files."""
+    return frozenset(re.findall(rb"\w+", _COMMENT.sub(b"", text)))
 
 
 def _is_in_a_cache(path: str) -> bool:
