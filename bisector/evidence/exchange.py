@@ -16,6 +16,7 @@ from bisector.errors import Mistake
 from bisector.evidence.migration import Json, upgraded
 from bisector.evidence.record import FORMAT, Investigation
 from bisector.evidence.secrets import without_secrets
+from bisector.evidence.shared_files import unused_hidden_files
 from bisector.evidence.store import Store, to_json
 
 MOST_EVIDENCE_BYTES = 512 << 20
@@ -44,6 +45,10 @@ def export_file(store: Store, ids: Sequence[str], file: Path) -> bool:
     Returns False if a secret had to be removed, because the export then cannot be resumed.
     """
     stored = list(map(store.load, dict.fromkeys(stage for id in ids for stage in store.stages(id))))
+    private = unused_hidden_files(stored)
+    for fixture in (file for investigation in stored for file in investigation.spec.fixtures):
+        if fixture.path in private:
+            fixture.sha256 = store.keep(b"")
     needed = sorted(set().union(*map(_files_of, stored)))
     investigations, contents = without_secrets(stored, {key: store.file(key) for key in needed})
     files = {sha256: base64.b64encode(content).decode() for sha256, content in contents.items()}

@@ -95,10 +95,17 @@ def _is_a_version(name: str, spec: Spec) -> bool:
 
 
 def _fixtures_now(spec: Spec) -> list[Fixture]:
-    """The stored fixtures, followed by their current copies on disk, so that edits are noticed."""
+    """The stored fixtures, followed by their current copies on disk, so that edits are noticed.
+
+    A stored fixture counts with the hash that it had at first, since an export may have emptied it.
+    """
+    stored = [
+        file.model_copy(update={"sha256": spec.conditions.get(f"fixture {file.path}", file.sha256)})
+        for file in spec.fixtures
+    ]
     sources = ((entry, split_file(entry)[0]) for entry in spec.case.files)
     here = [entry for entry, source in sources if not is_url(source) and Path(source).exists()]
-    return spec.fixtures + [
+    return stored + [
         Fixture(path=path, mode=mode, sha256=hashlib.sha256(content).hexdigest())
         for path, mode, content in fixtures.load(here)
     ]

@@ -16,9 +16,9 @@ from bisector.case.flags import FIX_KEYS, LIMIT_KEYS, SEARCH_KEYS, as_flags
 from bisector.case.load import load_case
 from bisector.case.schema import Case
 from bisector.evidence.record import PatchFile, Spec
+from bisector.evidence.shared_files import withheld_files
 from bisector.model.pins import version_at
 from bisector.report.shaken import Shaken
-from bisector.report.shared_files import withheld_files
 from bisector.system.folders import bundled_cases
 
 CHECKOUT = "CHECKOUT"

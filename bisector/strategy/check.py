@@ -38,7 +38,7 @@ class CheckVerdict(StrEnum):
 class CheckConclusion(Conclusion):
     verdict: CheckVerdict
     too_few_runs: tuple[str, ...] = ()
-    """The variants that became untestable before they had the clean runs that a pass needs."""
+    """The variants that passed some runs, but too few of them, or that died in the others."""
     promise: Determinism | None = None
 
 
@@ -96,7 +96,7 @@ class Check:
         """Say whether the variant built and had enough usable runs. The caller handles failures."""
         if results.build and results.build.is_unbuildable:
             return CheckVerdict.UNBUILDABLE
-        is_enough = results.has_run(self._clean_runs_needed)
+        is_enough = results.has_run(self._clean_runs_needed) and not results.dies_too_often
         return CheckVerdict.PASS if is_enough else CheckVerdict.UNTESTABLE
 
     def _conclusion(self) -> CheckConclusion:
@@ -109,7 +109,7 @@ class Check:
         too_few = (
             v
             for v, results in by_variant.items()
-            if results.readings and not results.has_run(self._clean_runs_needed)
+            if results.readings and self._judge(results) != CheckVerdict.PASS
         )
         return CheckConclusion(
             next(verdict for verdict in CheckVerdict if verdict in verdicts),

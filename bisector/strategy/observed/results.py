@@ -69,6 +69,12 @@ class Results:
         return self.failures >= (min(times, 1) if self.is_certain else times)
 
     @property
+    def dies_too_often(self) -> bool:
+        """True if so many runs died that this may be the bug, and not a fault of the machine."""
+        faults = sum(reading.obstacle == "machine" for reading in self.untestable)
+        return len(self.deaths) + faults >= _SUSPICIOUS_DEATHS
+
+    @property
     def is_flaky(self) -> bool:
         return 0 < self.failures < len(self.readings)
 

@@ -81,7 +81,8 @@ class Wording:
         if not counts.runs:
             return f"{check.verdict}: the fixture gave no result"
         if check.findings.too_few_runs:
-            return f"{check.verdict}: no more results after {plural(counts.runs, 'clean run')}"
+            passes = plural(counts.runs, "run")
+            return f"{check.verdict}: {passes} passed, but {counts.untestable} gave no result"
         return f"{check.verdict}: {counts.failures} of {plural(counts.runs, 'run')} failed"
 
     def check_sentence(self, verdict: str, where: str) -> str:

@@ -33,6 +33,12 @@ def test_a_validation_counts_deaths(dying, repo):
     assert bisector.validate(fix=fix, **dying("[24]")).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize(("numbers", "verdict"), [("2", "pass"), ("[24]", "untestable")])
+def test_a_check_forgives_only_one_death(dying, numbers, verdict):
+    result = bisector.check(runs=5, **dying(numbers))
+    assert result.verdict == result.data["revisions"][0]["verdict"] == verdict
+
+
 def test_the_remedy_makes_a_killed_run_the_bug(dying):
     keys = dying("2") | {"run": "sh run.sh 2 || { echo died; exit 1; }", "match": "died"}
     assert bisector.check(runs=2, **keys).verdict == "fail"

@@ -65,6 +65,19 @@ def test_a_patch_and_a_fixture_lose_their_secrets_and_the_original_stays(repo, m
     assert bisector.resume(max_runs=500).verdict == "fixed"
 
 
+def test_an_export_empties_the_unread_hidden_files_of_a_folder_and_still_resumes(repo, monkeypatch):
+    repo.commit()
+    Path("folder").mkdir()
+    Path("folder/.notes").write_text("not for others\n")
+    Path("folder/.count").write_text("k mismatches=3\n")
+    result = bisector.check(repo=repo, files=["folder"], run="cat folder/.count", max_runs=2)
+    assert "not for others" not in exported()[0]
+    monkeypatch.setenv("BISECT_KERNEL_HOME", "elsewhere")
+    Path("folder").rename("gone")
+    assert cli("import", "out.gz").exit_code == 0
+    assert bisector.resume(result.id, max_runs=20).data["revisions"][0]["failures"] == 10
+
+
 @pytest.fixture
 def theirs(repo, tmp_path, monkeypatch):
     """An unfinished check of someone else's, which leaves a file when it runs."""

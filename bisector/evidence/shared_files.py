@@ -1,4 +1,4 @@
-"""Decides which files from `--file` a report may publish, since a folder can hold private ones."""
+"""Decides which files from `--file` may be published, since a folder can hold private ones."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -29,6 +29,19 @@ def withheld_files(investigation: Investigation) -> dict[str, Withheld]:
         elif is_hidden or not is_needed:
             withheld[file.path] = "hidden" if is_hidden else "unseen"
     return withheld
+
+
+def unused_hidden_files(investigations: Sequence[Investigation]) -> set[str]:
+    """The hidden files, such as `.env`, that came with a folder and that no command has read."""
+    unused, used = set[str](), set[str]()
+    for investigation in investigations:
+        spec, (read, is_complete) = investigation.spec, _reads(investigation)
+        for file in spec.fixtures:
+            is_named, is_hidden = _origin(PurePosixPath(file.path), spec.case.files)
+            is_unused = is_hidden and is_complete and not (is_named or file.path in read)
+            (unused if is_unused else used).add(file.path)
+    has_run = any(investigation.runs for investigation in investigations)
+    return unused - used if has_run else set()
 
 
 def _origin(path: PurePosixPath, entries: Sequence[str]) -> tuple[bool, bool]:
