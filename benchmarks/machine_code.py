@@ -13,10 +13,12 @@ from tabulate import tabulate
 
 from benchmarks.search import COMMITS, GRAPH
 from benchmarks.simulation import FlakyWorld, simulate
+from bisector.model.events import Run
 from bisector.model.kernels import Kernel
+from bisector.strategy.protocol import Load
 from bisector.strategy.search.search import Search
 
-RATES = [(0, 1), (0, 0.2), (0, 0.05), (0.1, 0.5)]
+RATES = [(0, 0.2), (0.1, 0.5)]
 CULPRITS = [("kernel", 0), ("kernel", 8), ("host", 1), ("host", 8)]
 """What the culprit changes, and how many other commits change the kernel."""
 
@@ -33,6 +35,19 @@ class WorldWithKernels(FlakyWorld):
         return replace(super().run(trial), kernels=(Kernel("k", 1, f"version {version}"),))
 
 
+class WatchedSearch(Search):
+    """Notes after how many runs the progress display first shows each commit as the likely one."""
+
+    def __init__(self, graph):
+        super().__init__(graph)
+        self.runs, self.shown_after = 0, {}
+
+    def tell(self, event):
+        super().tell(event)
+        self.runs += isinstance(event, Run)
+        self.shown_after.setdefault(self.outlook(Load()).likely_commit, self.runs)
+
+
 def search_once(rates, place, others, seed, *, sees_kernels):
     chance = random.Random(f"{seed} {rates}")
     culprit, *changes = chance.sample(range(1, COMMITS + 1), 1 + others)
@@ -40,8 +55,10 @@ def search_once(rates, place, others, seed, *, sees_kernels):
     world = WorldWithKernels(
         lambda commit: rates[int(commit) >= culprit], chance, changes if sees_kernels else []
     )
-    result = simulate(Search(GRAPH), world)
-    return result.conclusion.commit not in (None, str(culprit)), result
+    result = simulate(search := WatchedSearch(GRAPH), world)
+    is_wrong = result.conclusion.commit not in (None, str(culprit))
+    shown_after = search.shown_after.get(str(culprit), result.runs)
+    return is_wrong, shown_after, result.runs, result.builds, result.seconds
 
 
 def main():
@@ -51,12 +68,18 @@ def main():
     with ProcessPoolExecutor() as pool:
         for rates, (place, others) in product(RATES, [(None, 0), *CULPRITS]):
             once = partial(search_once, rates, place, others, sees_kernels=bool(place))
-            wrong, results = zip(*pool.map(once, seeds, chunksize=10), strict=True)
-            costs = [
-                mean(getattr(r, key) for r in results) for key in ("builds", "runs", "seconds")
-            ]
-            rows.append([rates, place or "no kernels seen", others, sum(wrong), *costs])
-    titles = ["Rates", "Culprit", "Other changes", "Wrong", "Builds", "Runs", "Seconds"]
+            wrong, *costs = zip(*pool.map(once, seeds, chunksize=10), strict=True)
+            rows.append([rates, place or "no kernels seen", others, sum(wrong), *map(mean, costs)])
+    titles = [
+        "Rates",
+        "Culprit",
+        "Other changes",
+        "Wrong",
+        "Runs until shown",
+        "Runs",
+        "Builds",
+        "Seconds",
+    ]
     print(tabulate(rows, titles, "github", floatfmt=".1f"))
 
 

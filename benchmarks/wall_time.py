@@ -129,7 +129,9 @@ def main():
         timed("git", "clone", "--quiet", "history", "clone", cwd=folder)
         clone, good = Path(folder, "clone"), f"HEAD~{options.commits}"
         right = timed("git", "rev-parse", f"HEAD~{options.commits - culprit}", cwd=clone)[0].strip()
-        timed("sh", "-c", f"{build}; {RUN}; true", cwd=clone)  # Warm the disk cache for all.
+        # This also warms the disk cache for all rows.
+        _, alone = timed("sh", "-c", f"{build}; {RUN}; true", cwd=clone)
+        print(f"One build and one run take {alone:.1f} s on the idle machine", flush=True)
         for name in options.rows:
             rows[name] = measure(name, clone, good, right, build, options.jobs)
             print(rows[name], file=sys.stderr, flush=True)

@@ -1,4 +1,8 @@
-"""Points the search at the commits that change the machine code of the launched kernels."""
+"""Points the search at the commits that change the machine code of the launched kernels.
+
+This is only a hint about what to test, and the search drops it before it gives a verdict. A verdict
+that rested on it would sometimes blame a harmless change to a kernel for a bug in host code.
+"""
 
 from collections import defaultdict
 
@@ -18,25 +22,31 @@ class MachineCode:
         self._graph = graph
         self._launched: dict[int, frozenset[str]] = {}
         """The digests of the kernels that each commit launches."""
-        self._varies = False
-        """True if two runs of one commit launched different code, as happens with an autotuner or
-        with a test that stops at its first failure. The code may then follow the run's outcome, and
-        trusting it would count a lucky pass twice."""
+        self._is_dropped = False
 
     def add(self, commit: int, run: Run) -> bool:
         """Record the kernels that a run launched. Returns True if that added anything new."""
         digests = frozenset(kernel.code for kernel in run.kernels if kernel.code)
-        if self._varies or not digests or self._launched.get(commit) == digests:
+        if self._is_dropped or not digests or self._launched.get(commit) == digests:
             return False
-        self._varies = commit in self._launched
+        # An autotuner can make two runs of one commit launch different code, and so can a test
+        # that stops at its first failure. The code then says nothing about the commit.
+        self._is_dropped = commit in self._launched
         self._launched[commit] = digests
         return True
 
+    @property
+    def _is_in_use(self) -> bool:
+        return not self._is_dropped and len(set(self._launched.values())) > 1
+
+    def drop(self) -> bool:
+        """Stop giving the hint. Returns True if it was in use."""
+        was_in_use, self._is_dropped = self._is_in_use, True
+        return was_in_use
+
     def reweigh(self, weights: Floats) -> Floats:
         """Move prior weight to the commits that may have changed a kernel."""
-        if self._varies or len(set(self._launched.values())) < 2:
-            return weights
-        if not (changing := weights * ~self._unchanged()).any():
+        if not self._is_in_use or not (changing := weights * ~self._unchanged()).any():
             return weights
         changing *= weights.sum() / changing.sum()
         return _KERNEL_SHARE * changing + (1 - _KERNEL_SHARE) * weights

@@ -159,7 +159,7 @@ class Search:
                 self.state.exclude(step.commits)
                 return self.ask(load)
             if isinstance(step, Finished):
-                if self._revises_signature(step):
+                if self.state.drop_the_hint() or self._revises_signature(step):
                     return self.ask(load)
                 if objection := self._objection(step):
                     return self._conclusion(Finished(SearchVerdict.INCONCLUSIVE, reason=objection))
@@ -197,6 +197,7 @@ class Search:
         return next(filter(None, (unequal_options(first, other) for other in others)), "")
 
     def give_up(self, reason: str) -> SearchConclusion:
+        self.state.drop_the_hint()
         return self._conclusion(Finished(SearchVerdict.INCONCLUSIVE, reason=reason))
 
     @property

@@ -83,6 +83,12 @@ class SearchState:
         if self._machine_code.add(commit, run):
             self._invalidate("prior", "cells", "posterior", "gaps")
 
+    def drop_the_hint(self) -> bool:
+        """Stop favouring the commits that change a kernel. Returns True if any were favoured."""
+        if was_in_use := self._machine_code.drop():
+            self._invalidate("prior", "cells", "posterior", "gaps")
+        return was_in_use
+
     def add_run(self, commit: int, reading: Reading) -> None:
         if self.set_aside[commit]:
             return
