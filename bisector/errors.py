@@ -15,3 +15,14 @@ class DoesNotApply(Mistake):
 
 class Cancelled(Exception):
     """The driver no longer wants this build or run."""
+
+
+class UntestableEnd(Mistake):
+    """A search cannot go on, because the commit at one of its ends cannot be tested."""
+
+    def __init__(self, flag: str, commit: str, reason: str) -> None:
+        self.commit, self.reason = commit, reason.rstrip(".")
+        super().__init__(
+            f"the {flag} end {commit} cannot be tested: {self.reason}. "
+            f"Fix that, or give another {flag}."
+        )

@@ -212,6 +212,7 @@ def predicate(runs: int | None, as_json: bool, **rest: Any) -> None:
     from bisector import api
     from bisector.commands import predicate as git_bisect
     from bisector.errors import Mistake
+    from bisector.strategy.observed.results import IF_DYING_IS_THE_BUG
 
     keys = {
         key: value for key, value in given(rest).items() if key not in ("case", "repo", "rebuild")
@@ -221,9 +222,10 @@ def predicate(runs: int | None, as_json: bool, **rest: Any) -> None:
     result = _call(api.check, rest, revs=revs, runs=runs, also=[])
     row = result.data["revisions"][-1]
     if result.verdict == "inconclusive" or row["machine_fault"]:
-        raise Mistake(
-            f"{row['reason'] or result.headline}. Correct that, and run git bisect again."
-        )
+        problem = row["reason"] or result.headline
+        if row["machine_fault"] and row["runs"]:
+            problem = f"some runs passed, and others died ({problem}); {IF_DYING_IS_THE_BUG}"
+        raise Mistake(f"{problem}. Correct that, and run git bisect again.")
     print_json(result.data) if as_json else echo(result.headline)
     sys.exit(git_bisect.exit_code(result.data["revisions"]))
 

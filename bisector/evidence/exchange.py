@@ -47,8 +47,8 @@ def export_file(store: Store, ids: Sequence[str], file: Path) -> bool:
     stored = list(map(store.load, dict.fromkeys(stage for id in ids for stage in store.stages(id))))
     private = unused_hidden_files(stored)
     for fixture in (file for investigation in stored for file in investigation.spec.fixtures):
-        if fixture.path in private:
-            fixture.sha256 = store.keep(b"")
+        if fixture.path in private and store.file(fixture.sha256):
+            fixture.sha256, fixture.is_emptied = store.keep(b""), True
     needed = sorted(set().union(*map(_files_of, stored)))
     investigations, contents = without_secrets(stored, {key: store.file(key) for key in needed})
     files = {sha256: base64.b64encode(content).decode() for sha256, content in contents.items()}

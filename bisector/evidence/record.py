@@ -33,6 +33,8 @@ class Fixture(BaseModel):
     path: str
     mode: str
     sha256: str
+    is_emptied: bool = False
+    """True if an export left out the content, because the file is hidden and was never read."""
 
 
 class Step(BaseModel):

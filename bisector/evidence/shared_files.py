@@ -40,8 +40,7 @@ def unused_hidden_files(investigations: Sequence[Investigation]) -> set[str]:
             is_named, is_hidden = _origin(PurePosixPath(file.path), spec.case.files)
             is_unused = is_hidden and is_complete and not (is_named or file.path in read)
             (unused if is_unused else used).add(file.path)
-    has_run = any(investigation.runs for investigation in investigations)
-    return unused - used if has_run else set()
+    return unused - used
 
 
 def _origin(path: PurePosixPath, entries: Sequence[str]) -> tuple[bool, bool]:

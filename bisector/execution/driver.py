@@ -13,7 +13,7 @@ from bisector.execution.progress import Progress
 from bisector.execution.workbench import Workbench
 from bisector.model.events import Abandoned, Build, Event, Run, Trial
 from bisector.model.repairs import split
-from bisector.model.text import duration
+from bisector.model.text import duration, plural
 from bisector.model.variant import Variant
 from bisector.strategy.protocol import C, Load, Plan, Strategy
 
@@ -60,7 +60,7 @@ class Spending:
         """
         self.started = self.started or time.monotonic()
         if self.runs >= limits.runs:
-            return f"the limit of {limits.runs:,} runs was reached"
+            return f"the limit of {plural(limits.runs, 'run')} was reached"
         if limits.seconds and time.monotonic() - self.started >= limits.seconds:
             # If the budget gave no result at all, resuming with the same budget would not help.
             remedy = "" if self.has_results else " before any result; resume with a larger --budget"

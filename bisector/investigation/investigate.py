@@ -132,13 +132,14 @@ def _workbench(
     investigation, case = context.investigation, context.symptom.case
     driver_version = executor.environment.get("Driver")
     tracked_files = partial(worktree.tracked, context.sources.repository)
+    emptied = [file.path for file in investigation.spec.fixtures if file.is_emptied]
     return Workbench(
         case,
         executor,
         safeguards.breaker,
         session.store.logs(investigation.id),
         InstalledVersions(case, session.display, driver_version, investigation.builds),
-        Observations(recorder.commands, case.commands, tracked_files),
+        Observations(recorder.commands, case.commands, tracked_files, emptied),
         rebuild=investigation.spec.rebuild,
         owner=investigation.spec.follows,
         bad_end=safeguards.bad_end,

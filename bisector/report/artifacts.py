@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bisector.answers.answer import AnyAnswer
 from bisector.answers.start import SearchAnswer
 from bisector.model.artifacts import Agreement
-from bisector.model.text import listed, plural
+from bisector.model.text import listed, plural, shorten
 from bisector.symptoms.wording.markup import Markup
 from bisector.symptoms.wording.notes import Note, method, warning
 
@@ -40,7 +40,10 @@ class Artifacts:
         if not self._fetched and self._fetches and (error := self._fetches[-1].error):
             tries = plural(len(self._missing), "commit")
             text = f"`--prebuilt` found no artifact for the {tries} that it tried."
-            yield warning(f"{text} The last result: {self._markup.code(error.signature)}.", "fetch")
+            said = shorten(error.excerpt.strip().rpartition("\n")[2] or error.signature, 300)
+            yield warning(
+                f"{text} The last time, it ended with {self._markup.code(said)}.", "fetch"
+            )
             return
         if isinstance(answer, SearchAnswer):
             yield from self._on_search(answer)

@@ -64,14 +64,23 @@ def mirror(original: Path, wanted: Listing, copy: Path) -> None:
     for name in reversed(present):
         if present[name] != wanted.get(name):
             remove(copy / name)
-    for name, state in wanted.items():
-        if state == present.get(name):
-            continue
-        if state[0] == stat.S_IFDIR:
+    missing = {name: state for name, state in wanted.items() if state != present.get(name)}
+    in_place = (name for name in wanted if name not in missing)
+    linked: dict[int, str] | None = None
+    for name, (mode, _, _) in missing.items():
+        if mode == stat.S_IFDIR:
             (copy / name).mkdir()
-        elif state[0] == stat.S_IFIFO:
+        elif mode == stat.S_IFIFO:
             os.mkfifo(copy / name)
-        elif stat.S_ISREG(state[0]) or stat.S_ISLNK(state[0]):  # Sockets are not copied.
+        elif stat.S_ISREG(mode) and (status := (original / name).stat()).st_nlink > 1:
+            # Files that are hard links to each other must be that again in the copy.
+            if linked is None:
+                linked = {(original / other).lstat().st_ino: other for other in in_place}
+            if (first := linked.setdefault(status.st_ino, name)) == name:
+                shutil.copy2(original / name, copy / name)
+            else:
+                os.link(copy / first, copy / name)
+        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):  # Sockets are not copied.
             shutil.copy2(original / name, copy / name, follow_symlinks=False)
 
 

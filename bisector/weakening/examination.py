@@ -9,7 +9,13 @@ from bisector.model.events import Run
 from bisector.model.reading import Outcome
 from bisector.model.variant import BASE, FIX, REVERT, Variant
 from bisector.source.source import Source
-from bisector.strategy.validation.edited_check import NO_ASSERTION, NO_SLEEPS, OLD_CHECK, Suspicion
+from bisector.strategy.validation.edited_check import (
+    INSTEAD_OF_SLEEPS,
+    NO_ASSERTION,
+    NO_SLEEPS,
+    OLD_CHECK,
+    Suspicion,
+)
 from bisector.strategy.validation.with_tests import arm_of
 from bisector.weakening import output
 from bisector.weakening.changes import CheckChanges
@@ -99,9 +105,7 @@ class Examination:
             run = self._run_with_the_bug
             hidden = output.hidden_failure(run.reading if run else None, failing, passing)
             if self.adds_sleeps and self._sleeps.are_the_whole_patch:
-                hidden = (
-                    "the patch only adds sleeps, which makes a race rarer and does not remove it"
-                )
+                hidden = f"the patch only adds sleeps; {INSTEAD_OF_SLEEPS}"
         edits_check = self._finds_check and bool(self.changes.edits)
         if self._finds_check and not (hidden or edits_check or self._case.metric):
             hidden = self._unexplained_change()

@@ -27,10 +27,24 @@ _WAIT_FOR_THE_CLOCK = (
     rf"\b(?:while|for)\s*(?=\([^{{}}\n]*{_CLOCK})(?![^{{}}\n]*(?:&&|\|\|)){_GROUP}{_EMPTY_BODY}"
 )
 _IDLE_LOOP = rf"\bfor\s*\(\s*volatile\b[^()]*\){_EMPTY_BODY}"
-_COMMAND = r"(?<![\w./-])sleep +[\d.]+[smh]?\b(?: *(?:;|&&))?"
+_DURATION = (
+    r"""(?:[\d.]+[smh]?\b|"[^"\n]*"|'[^'\n]*'|[\d.]*\$(?:\w+|\{[^}\n]*\}|\([^\n]*\))[smh]?)"""
+)
+_COMMAND = rf"(?<![\w./-])(?:/(?:usr/)?bin/)?sleep +{_DURATION}(?P<end> *(?:;|&&))?"
+_RENAMING = r"\bfrom time import sleep as (?P<alias>\w+)"
 _WAIT_FOR_NO_FILE = rf"\b(?:p?poll|p?select)\s*(?=\(\s*(?:0|NULL|nullptr)\s*,){_GROUP}\s*;"
 _SLEEP = re.compile(
-    "|".join([_CALL, _WAIT_FOR_NO_FILE, _INSTRUCTION, _WAIT_FOR_THE_CLOCK, _IDLE_LOOP, _COMMAND])
+    "|".join(
+        [
+            _CALL,
+            _WAIT_FOR_NO_FILE,
+            _INSTRUCTION,
+            _WAIT_FOR_THE_CLOCK,
+            _IDLE_LOOP,
+            _COMMAND,
+            _RENAMING,
+        ]
+    )
 )
 _DECLARES = re.compile(r"\b(?!(?:else|do|return|then|and|or)\b)\w+[ \t*]+$")
 """Matches the text before a function's name where that function is declared, and not called."""
@@ -47,7 +61,8 @@ _AROUND_A_SLEEP = re.compile(
 A `while` loop is not among them: one that sleeps until a flag is set is real synchronisation.
 """
 _INERT = re.compile(
-    r"//[^\n]*|/\*.*?\*/|^[ \t]*(?:#[ \t]*include\b|import (?:time|asyncio)\b|from time\b)[^\n]*"
+    r"//[^\n]*|/\*.*?\*/|^[ \t]*(?:#[ \t]*include\b|import (?:time|asyncio)\b"
+    r"|from time\b(?! import sleep as ))[^\n]*"
     r"|(?:^|(?<=\s))#(?:[ \t][^\n]*|$)",
     re.DOTALL | re.MULTILINE,
 )
@@ -93,11 +108,14 @@ def _skip_new_sleeps(old: str, new: str, *, is_python: bool) -> str:
         is_old = old_lines.issuperset(range(first, first + text.count("\n") + 1))
         if is_old or _DECLARES.search(before.rpartition("\n")[2]):
             return text
+        if sleep["alias"]:
+            return f"{sleep['alias']} = lambda seconds: None"
         if re.fullmatch(_COMMAND, text):
-            return re.sub(r"sleep +[\w.]+", "true", text)
+            return f"true{sleep['end'] or ''}"
         if is_python:
             return "None" + ";" * text.endswith(";")
-        return "{}" if text.endswith((";", "}")) else "0"
+        # The statement stays in a dead branch, or -Werror would reject its unused variables.
+        return f"{{ if (0 > 1) {{ {text} }} }}" if text.endswith((";", "}")) else "0"
 
     return _SLEEP.sub(replacement, new)
 

@@ -32,9 +32,15 @@ class Observations:
     """
 
     def __init__(
-        self, earlier: Sequence[Build | Run], commands: str, tracked: Callable[[], Collection[str]]
+        self,
+        earlier: Sequence[Build | Run],
+        commands: str,
+        tracked: Callable[[], Collection[str]],
+        emptied: Collection[str],
     ) -> None:
-        """`tracked` returns the files and folders that git tracks in the user's checkout."""
+        """`tracked` returns the files and folders that git tracks in the user's checkout. `emptied`
+        has the fixtures whose content an export has left out."""
+        self._emptied = emptied
         self._inputs, self._tracked = inputs_of(earlier), cache(tracked)
         self._has_unseen_builds = has_unseen_builds(earlier)
         self._named = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", commands)}
@@ -42,6 +48,7 @@ class Observations:
         self._lock = threading.Lock()
 
     def of_build(self, build: Build) -> Build:
+        self._require_content(None if build.fresh and build.reads is None else build.reads or ())
         if build.seen is None:
             return build
         self._has_unseen_builds |= bool(build.seen.blind)
@@ -55,6 +62,7 @@ class Observations:
     def of_run(
         self, variant: Variant, reading: Reading, seen: Seen | None
     ) -> tuple[Reading, Seen | None]:
+        self._require_content(seen.reads if seen and not seen.blind else None)
         if seen is None:
             return reading, None
         seen = replace(seen, missed_in_installs=())
@@ -71,6 +79,14 @@ class Observations:
             reading = Reading("untestable", reason, "fixture", reading.exit_code)
         seen = replace(seen, newer=missing if failed_early else ())
         return reading, self._only_new(variant, seen)
+
+    def _require_content(self, reads: Collection[str] | None) -> None:
+        """Stop if a command may have read an emptied file. `reads` is None if it is unknown."""
+        if needed := [path for path in self._emptied if reads is None or path in reads]:
+            raise Mistake(
+                f"a command may need {needed[0]}, a hidden file whose content the export left out. "
+                "Get that file, and run the command again; `report` shows how."
+            )
 
     def _missing_fixtures(self, seen: Seen) -> tuple[str, ...]:
         """Return the test files that the command looked for in the copy, but only the checkout has.

@@ -12,6 +12,7 @@ from bisector.report import details
 from bisector.report.artifacts import Artifacts
 from bisector.report.grid import Grid
 from bisector.report.view import View
+from bisector.strategy.observed.results import IF_DYING_IS_THE_BUG
 from bisector.symptoms.wording.notes import Note, Row
 from bisector.symptoms.wording.wording import Naming, Outcome, row_noun
 
@@ -93,6 +94,9 @@ class CheckView(View[CheckAnswer]):
         failing = (row for row in check.revisions if check.tables.of(row.variant).hazard_groups)
         if row := next(failing, None):
             yield from details.hazard_notes(check, self.markup, check.tables.of(row.variant), None)
+        unproved = map(Variant.parse, check.findings.too_few_runs)
+        if any(map(self.wording.is_machine_fault, unproved)):
+            yield Note(f"**Some runs passed, and others died;** {IF_DYING_IS_THE_BUG}.")
         yield from self.wording.check_notes(check)
         yield from Artifacts(check, self.markup).notes()
 

@@ -82,7 +82,11 @@ class TriageView(PipelineView):
 
     @property
     def heading(self) -> str:
-        return self.lead.heading if self.verdict == self.lead.verdict else self.headline
+        heading = self.lead.heading if self.verdict == self.lead.verdict else self.headline
+        if not (self.fixes.each and self.fixes.best.view):
+            return heading
+        fix = "the best fix" if self.fixes.each[1:] else "the fix"
+        return f"{heading}; verdict on {fix}: `{self.fixes.best.verdict}`"
 
     @property
     def succeeded(self) -> bool:

@@ -14,6 +14,11 @@ NO_RESULT = (
 )
 """Explains an `inconclusive` verdict when the patch builds, but every run of it was untestable."""
 
+IF_DYING_IS_THE_BUG = (
+    "if that is the bug, name its message with --match, and if it prints none, end --run with "
+    "`|| { echo died; exit 1; }` and give `--match died`"
+)
+
 _SUSPICIOUS_DEATHS = 2
 """One run that dies is put down to the machine. This many may be a bug that looks like a fault."""
 
@@ -101,8 +106,7 @@ def hidden_by_retries(deaths: Sequence[str]) -> str:
         return ""
     return (
         f"no run failed, but {len(deaths)} died and were tried again as machine faults "
-        f"({deaths[-1]}); if that is the bug, name its message with --match, and if it prints "
-        "none, end --run with `|| { echo died; exit 1; }` and give `--match died`"
+        f"({deaths[-1]}); {IF_DYING_IS_THE_BUG}"
     )
 
 

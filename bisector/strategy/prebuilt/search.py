@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bisector.errors import Mistake
+from bisector.errors import Mistake, UntestableEnd
 from bisector.model.artifacts import Agreement, ArtifactUse
 from bisector.model.events import Build, Run, Trial
 from bisector.strategy.prebuilt.among_artifacts import AmongArtifacts
@@ -97,7 +97,13 @@ class SearchWithArtifacts(Procedure[SearchConclusion]):
         """The controls are needed only if the verdict is to rest on the artifacts."""
         if not self._can_build:
             guarded = self._guard(lambda: self._among_artifacts(graph), on_artifacts=True)
-            return (yield from self._follow(guarded, lambda commit: True))
+            try:
+                return (yield from self._follow(guarded, lambda commit: True))
+            except UntestableEnd as end:
+                raise Mistake(
+                    f"the artifact of {end.commit} cannot be tested: {end.reason}. Check what "
+                    "--prebuilt fetches, or give --build."
+                ) from None
         try:
             return (yield from self._follow(self._among_artifacts(graph), lambda commit: True))
         except Mistake:

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from bisector.errors import Mistake
+from bisector.errors import UntestableEnd
 from bisector.model.events import Build, Run, Trial
 from bisector.model.findings import Conclusion
 from bisector.model.pins import short
@@ -263,10 +263,7 @@ class Search:
             state.widen([old])
         for end, flag in ((graph.bad, "--bad"), (old, "--good")):
             if end in state.blocked and (end == graph.bad or graph.good_side[end]):
-                raise Mistake(
-                    f"the {flag} end {short(graph.commits[end])} cannot be tested: "
-                    f"{state.blocked[end].reason.rstrip('.')}. Fix that, or give another {flag}."
-                )
+                raise UntestableEnd(flag, short(graph.commits[end]), state.blocked[end].reason)
         wanted = (old,) if state.can_test(old) and self._needs_old_end() else ()
         if bad.failures:
             if wanted and old not in state.tallies:

@@ -25,6 +25,7 @@ NO_ASSERTION = Variant("base_without_assertion")
 NO_SLEEPS = Variant("fix_without_sleeps")
 CONTROLS = (OLD_CHECK, NO_ASSERTION, NO_SLEEPS)
 REMEDY = "if those edits are the real fix, name the test files with --tests"
+INSTEAD_OF_SLEEPS = "a sleep only makes a race rarer, so wait with a barrier, a lock or a flag"
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class ValidationOfTheCheck(ExtraTest):
     def _try_without_sleeps(self, has_old_tests: bool, load: Load) -> Plan | str:
         result = self._try(with_old_tests(NO_SLEEPS) if has_old_tests else NO_SLEEPS, load)
         if result and isinstance(result, str):
-            return f"the patch adds sleeps, which can hide a race, and without them it {result}"
+            return f"the patch adds sleeps, and without them it {result}; {INSTEAD_OF_SLEEPS}"
         return result
 
     def _try_old_check(self, suspicion: Suspicion, has_old_tests: bool, load: Load) -> Plan | str:

@@ -100,7 +100,8 @@ def on_merge(search: SearchAnswer) -> Iterator[Note]:
 def _search_confidence(search: SearchAnswer, noun: str) -> Iterator[Note]:
     confidence = f"**Confidence: {percent(search.findings.confidence or 0)}"
     if search.commit or search.findings.candidates:
-        yield Note(f"{confidence}** in this {noun}, assuming that a single one caused the change.")
+        answer = f"this {noun}" if search.commit else "this range"
+        yield Note(f"{confidence}** in {answer}, assuming that a single one caused the change.")
         yield method(
             "The search's confidence allows for unknown failure rates, for runs that repeat each "
             "other, and for builds that differ."

@@ -78,6 +78,21 @@ def test_an_export_empties_the_unread_hidden_files_of_a_folder_and_still_resumes
     assert bisector.resume(result.id, max_runs=20).data["revisions"][0]["failures"] == 10
 
 
+@pytest.mark.parametrize("build", [None, "sh run.sh > said"])
+def test_an_imported_search_stops_if_another_commit_reads_an_emptied_file(repo, monkeypatch, build):
+    good = repo.commit({"run.sh": "cat folder/.expected\n"})
+    repo.commit({"run.sh": "echo k mismatches=3\n"})
+    Path("folder").mkdir()
+    Path("folder/.expected").write_text("k mismatches=0\n")
+    keys = {"build": build, "run": "cat said" if build else "sh run.sh", "files": ["folder"]}
+    result = bisector.bisect(repo=repo, good=good, jobs=1, max_runs=1, **keys)
+    exported()
+    monkeypatch.setenv("BISECT_KERNEL_HOME", "elsewhere")
+    assert cli("import", "out.gz").exit_code == 0
+    with pytest.raises(bisector.Mistake, match=r"folder/\.expected"):
+        bisector.resume(result.id, max_runs=100)
+
+
 @pytest.fixture
 def theirs(repo, tmp_path, monkeypatch):
     """An unfinished check of someone else's, which leaves a file when it runs."""

@@ -1,6 +1,7 @@
 """Copying and writing trees of files."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -25,6 +26,19 @@ def test_a_copy_is_whole_even_if_cp_fails(tmp_path, monkeypatch, cp):
     listing = tree.copy_all(tmp_path / "original", tmp_path / "copy")
     assert listing == tree.listing(tmp_path / "copy") == tree.listing(tmp_path / "original")
     assert (tmp_path / "copy/a/link/run.sh").read_bytes() == b"true\n"
+
+
+@pytest.mark.parametrize("damage", ["rm a", "rm b", "rm a b", "echo more >> a", "rm b; cp a b"])
+def test_a_mirror_restores_hard_links(tmp_path, damage):
+    original, copy = tmp_path / "original", tmp_path / "copy"
+    tree.write(original, [("a", PLAIN_MODE, b"same"), ("other", PLAIN_MODE, b"same")])
+    os.utime(original / "a", (0, 0))
+    os.link(original / "a", original / "b")
+    listing = tree.copy_all(original, copy)
+    subprocess.run(damage, shell=True, cwd=copy, check=True)
+    tree.mirror(original, listing, copy)
+    assert tree.listing(copy) == listing and (copy / "a").samefile(copy / "b")
+    assert (copy / "a").stat().st_nlink == 2
 
 
 def test_a_file_replaces_a_link_and_is_not_written_through_it(tmp_path):
