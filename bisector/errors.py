@@ -21,8 +21,11 @@ class UntestableEnd(Mistake):
     """A search cannot go on, because the commit at one of its ends cannot be tested."""
 
     def __init__(self, flag: str, commit: str, reason: str) -> None:
-        self.commit, self.reason = commit, reason.rstrip(".")
-        super().__init__(
-            f"the {flag} end {commit} cannot be tested: {self.reason}. "
-            f"Fix that, or give another {flag}."
+        super().__init__(flag, commit, reason)
+        self.flag, self.commit, self.reason = flag, commit, reason.rstrip(".")
+
+    def __str__(self) -> str:
+        return (
+            f"the {self.flag} end {self.commit} cannot be tested: {self.reason}. "
+            f"Fix that, or give another {self.flag}."
         )

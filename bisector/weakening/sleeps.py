@@ -33,20 +33,11 @@ _DURATION = (
 _COMMAND = rf"(?<![\w./-])(?:/(?:usr/)?bin/)?sleep +{_DURATION}(?P<end> *(?:;|&&))?"
 _RENAMING = r"\bfrom time import sleep as (?P<alias>\w+)"
 _WAIT_FOR_NO_FILE = rf"\b(?:p?poll|p?select)\s*(?=\(\s*(?:0|NULL|nullptr)\s*,){_GROUP}\s*;"
-_SLEEP = re.compile(
-    "|".join(
-        [
-            _CALL,
-            _WAIT_FOR_NO_FILE,
-            _INSTRUCTION,
-            _WAIT_FOR_THE_CLOCK,
-            _IDLE_LOOP,
-            _COMMAND,
-            _RENAMING,
-        ]
-    )
-)
-_DECLARES = re.compile(r"\b(?!(?:else|do|return|then|and|or)\b)\w+[ \t*]+$")
+_FORMS = (
+    _CALL, _WAIT_FOR_NO_FILE, _INSTRUCTION, _WAIT_FOR_THE_CLOCK, _IDLE_LOOP, _COMMAND, _RENAMING,
+)  # fmt: skip
+_SLEEP = re.compile("|".join(_FORMS))
+_DECLARES = re.compile(r'[ \t]*(?:(?!(?:else|do|return|if|while)\b)[\w"]+[ \t*]+)+')
 """Matches the text before a function's name where that function is declared, and not called."""
 _GONE = "\0"
 _AROUND_A_SLEEP = re.compile(
@@ -106,12 +97,14 @@ def _skip_new_sleeps(old: str, new: str, *, is_python: bool) -> str:
         before, text = new[: sleep.start()], sleep[0]
         first = before.count("\n")
         is_old = old_lines.issuperset(range(first, first + text.count("\n") + 1))
-        if is_old or _DECLARES.search(before.rpartition("\n")[2]):
+        if is_old:
             return text
         if sleep["alias"]:
             return f"{sleep['alias']} = lambda seconds: None"
         if re.fullmatch(_COMMAND, text):
             return f"true{sleep['end'] or ''}"
+        if _DECLARES.fullmatch(before.rpartition("\n")[2]):
+            return text
         if is_python:
             return "None" + ";" * text.endswith(";")
         # The statement stays in a dead branch, or -Werror would reject its unused variables.

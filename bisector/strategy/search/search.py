@@ -290,7 +290,7 @@ class Search:
         if not state.tallies.get(bad, _UNTRIED).failures:
             runs = [bad] if bad in runs else []
         elif runs and not builds and all(map(self._is_well_measured, runs)):
-            return self._conclusion(UNEVEN)
+            return self._nothing_to_learn(load)
         if state.grid.is_certain:
             runs = []
         runs.sort(key=lambda commit: state.tallies.get(commit, _UNTRIED).runs)
@@ -310,7 +310,7 @@ class Search:
         built = [commit for commit in state.built if not self._is_well_measured(commit)]
         commits = built + self._worth_building()
         if not commits:
-            return self._conclusion(UNEVEN)
+            return self._nothing_to_learn(load)
         untried = Tally(grid=state.grid)
         tallies = [state.tallies.get(commit, untried) for commit in commits]
         bits, runs = state.posterior.information(commits, tallies)
@@ -318,7 +318,7 @@ class Search:
         # give up once further runs would tell little.
         is_uneven = state.posterior.regimes()[IS_UNEVEN].sum() > 0.95
         if bits.max() < (0.02 if is_uneven else 1e-4) * state.posterior.entropy():
-            return Plan(load.building) if load.running else self._conclusion(UNEVEN)
+            return Plan(load.building) if load.running else self._nothing_to_learn(load)
         runs[len(built) :] += self._runs_per_build()
         scores = (bits if state.grid.is_certain else bits / runs).max(1)
         best = int(np.argmax(scores))
@@ -338,6 +338,10 @@ class Search:
             chosen = commits[int(np.argmax(scores[: len(built)]))]
             return self._plan(load, builds, [chosen] * load.free_run_slots)
         return self._plan(load, builds, [])
+
+    def _nothing_to_learn(self, load: Load) -> Plan | SearchConclusion:
+        """Give up, unless only the hint from the kernels made further work seem useless."""
+        return self.ask(load) if self.state.drop_the_hint() else self._conclusion(UNEVEN)
 
     def _plan(self, load: Load, builds: list[int], runs: list[int]) -> Plan:
         variants = tuple(dict.fromkeys(map(self._variant, builds)))[: load.jobs]

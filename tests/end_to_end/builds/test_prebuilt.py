@@ -254,6 +254,11 @@ def test_a_triage_with_no_build_leaves_out_the_stages_that_need_one(project):
     assert project.reproduce(found).returncode == 1
 
 
+def test_an_artifact_that_cannot_run_is_not_called_the_bad_end(project):
+    with pytest.raises(bisector.Mistake, match=r"the artifact of .* cannot be tested"):
+        project.search(build=None, run="exit 125")
+
+
 def test_a_missing_artifact_is_untestable_until_it_is_published(project):
     assert project.check([1], build=None).verdict == "untestable"
     project.publish([1])

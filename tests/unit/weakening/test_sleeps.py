@@ -110,6 +110,11 @@ print(f"k mismatches={{int(not values)}}")
             'if (!value) usleep(9); else puts("early"); pthread_join(producer, 0);',
             "fixed",
         ),
+        (
+            "race.c",
+            "#define SETTLE usleep(200000);\n  SETTLE pthread_detach(producer);",
+            "inconclusive",
+        ),
         ("race.c", "while (!value) usleep(100);", "fixed"),
         ("race.c", "int us = 9; usleep(us); pthread_join(producer, 0);", "fixed"),
         ("race.py", "from time import sleep as pause\npause(0.2)", "inconclusive"),
