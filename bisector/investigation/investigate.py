@@ -7,7 +7,7 @@ from typing import Any
 
 from bisector.answers.answer import AnyAnswer, stored_form
 from bisector.case.schema import Case
-from bisector.errors import Mistake
+from bisector.errors import Mistake, UntestableEnd
 from bisector.evidence.record import Investigation
 from bisector.execution.driver import Driver, Limits
 from bisector.execution.executors.interface import Executor
@@ -113,7 +113,8 @@ def _carry_out(session: Session, experiment: Experiment[Any, Any, A], executor: 
             why = "it stopped on an error" if isinstance(stop, Mistake) else "it was interrupted"
             with suppress(Exception):  # A second error must not hide the first.
                 conclude(safeguards.strategy.give_up(why), stopped=True)
-            if type(stop) is Mistake and not case.build_error and safeguards.bad_end_does_not_build:
+            is_about_the_code = type(stop) in (Mistake, UntestableEnd)
+            if is_about_the_code and not case.build_error and safeguards.bad_end_does_not_build:
                 hint = "If that error is itself the bug, add --build-error."
                 raise Mistake(f"{stop}\n{hint}") from None
             raise
