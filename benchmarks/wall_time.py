@@ -30,7 +30,7 @@ ROWS = {"git": None, "deterministic": ["--deterministic"], "start": []}
 
 
 def history(cutlass, commits, culprit):
-    """From the culprit on, the GEMM is given the wrong matrix as its C."""
+    """Yield the commits. The culprit plants the bug, by passing the GEMM its output D as C."""
     archive = subprocess.check_output(["git", "-C", cutlass, "archive", "v4.3.5", "include"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         files = {file.name: tar.extractfile(file).read() for file in tar if file.isfile()}

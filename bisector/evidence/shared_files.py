@@ -32,7 +32,7 @@ def withheld_files(investigation: Investigation) -> dict[str, Withheld]:
 
 
 def unused_hidden_files(investigations: Sequence[Investigation]) -> set[str]:
-    """The hidden files, such as `.env`, that came with a folder and that no command has read."""
+    """The hidden files, such as `.env`, in a `--file` folder that no build or run has read."""
     unused, used = set[str](), set[str]()
     for investigation in investigations:
         spec, (read, is_complete) = investigation.spec, _reads(investigation)

@@ -38,7 +38,8 @@ class CheckVerdict(StrEnum):
 class CheckConclusion(Conclusion):
     verdict: CheckVerdict
     too_few_runs: tuple[str, ...] = ()
-    """The variants that passed some runs, but too few of them, or that died in the others."""
+    """The variants that are `untestable` although some of their runs passed. Either too few runs
+    gave a result, or too many died."""
     promise: Determinism | None = None
 
 

@@ -465,7 +465,7 @@ def _lasting_part(search: SearchAnswer, step: Shift) -> Shift:
 def _state_by_bad_runs(check: CheckAnswer, release: Variant, shift: Shift) -> ReleaseState:
     """Decide whether a release is affected, when the number is worse in only some runs.
 
-    It does if two runs show the worse number, or if any run gives NaN. One slow run is not enough,
+    It is affected if two runs show the worse number, or any run gives NaN. One slow run is too few,
     because another process may have caused it.
     """
     values, metric = value_of_each_run(check, release), followed_metric(check)

@@ -110,7 +110,7 @@ def unpack(archive: bytes, top: Path) -> None:
 
 
 def write(top: Path, files: Iterable[File]) -> list[str]:
-    """Write the files, in place of whatever is at their paths, and return their names."""
+    """Write the files under `top`, replacing any that exist, and return their names."""
     top.mkdir(parents=True, exist_ok=True)
     names, links, folders = [], [], {""}
     for name, mode, content in files:
@@ -130,7 +130,10 @@ def write(top: Path, files: Iterable[File]) -> list[str]:
 
 
 def _create(path: str, permissions: int, content: bytes) -> None:
-    """This makes as few system calls as it can, since parallel builds wait for the GIL at each."""
+    """Write one file with as few system calls as possible.
+
+    Parallel builds are threads, and each must wait for Python's GIL again after every system call.
+    """
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
     except FileExistsError:

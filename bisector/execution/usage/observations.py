@@ -38,8 +38,11 @@ class Observations:
         tracked: Callable[[], Collection[str]],
         emptied: Collection[str],
     ) -> None:
-        """`tracked` returns the files and folders that git tracks in the user's checkout. `emptied`
-        has the fixtures whose content an export has left out."""
+        """`tracked` returns the files and folders that git tracks in the user's checkout.
+
+        `emptied` lists the files from `--file` that are empty because `export` left out their
+        content. A command that reads one of them stops the investigation.
+        """
         self._emptied = emptied
         self._inputs, self._tracked = inputs_of(earlier), cache(tracked)
         self._has_unseen_builds = has_unseen_builds(earlier)

@@ -30,7 +30,8 @@ class MachineCode:
         if self._is_dropped or not digests or self._launched.get(commit) == digests:
             return False
         # An autotuner can make two runs of one commit launch different code, and so can a test
-        # that stops at its first failure. The code then says nothing about the commit.
+        # that stops at its first failure. Different machine code at two commits then does not
+        # show that a commit between them changed a kernel, so the hint is dropped.
         self._is_dropped = commit in self._launched
         self._launched[commit] = digests
         return True
@@ -45,7 +46,10 @@ class MachineCode:
         return was_in_use
 
     def reweigh(self, weights: Floats) -> Floats:
-        """Move prior weight to the commits that may have changed a kernel."""
+        """Make the commits that may have changed a kernel likelier suspects.
+
+        `weights` says how likely each commit is to be the culprit, before any run is counted.
+        """
         if not self._is_in_use or not (changing := weights * ~self._unchanged()).any():
             return weights
         changing *= weights.sum() / changing.sum()

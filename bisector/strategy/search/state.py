@@ -77,16 +77,19 @@ class SearchState:
 
     def add_reads(self, event: Build | Run) -> None:
         if self._reads.add(event):
-            self._invalidate("prior", "cells", "posterior", "gaps")
+            self._forget_the_prior()
 
     def add_kernels(self, commit: int, run: Run) -> None:
         if self._machine_code.add(commit, run):
-            self._invalidate("prior", "cells", "posterior", "gaps")
+            self._forget_the_prior()
 
     def drop_the_hint(self) -> bool:
-        """Stop favouring the commits that change a kernel. Returns True if any were favoured."""
+        """Stop suspecting a commit more because it may have changed a kernel.
+
+        Returns True if that changes the probabilities, so that the search must decide again.
+        """
         if was_in_use := self._machine_code.drop():
-            self._invalidate("prior", "cells", "posterior", "gaps")
+            self._forget_the_prior()
         return was_in_use
 
     def add_run(self, commit: int, reading: Reading) -> None:
@@ -196,6 +199,9 @@ class SearchState:
         """Exclude commits from the search, because they have a separate occurrence of the bug."""
         self.set_aside |= commits
         self.forget(set(np.flatnonzero(commits).tolist()))
+
+    def _forget_the_prior(self) -> None:
+        self._invalidate("prior", "cells", "posterior", "gaps")
 
     def _invalidate(self, *names: str) -> None:
         for name in names:

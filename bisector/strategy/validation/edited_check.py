@@ -1,4 +1,4 @@
-"""Refuses the verdict `fixed` to a patch that only hides the failure.
+"""Keeps a patch from being called `fixed` if it only hides the failure.
 
 The *check* is the code that decides whether a run passes. If the patch edits the check, the fix is
 built once more without those edits, and must do equally well. The same goes for any sleeps that
